@@ -1,0 +1,100 @@
+"""Keras 3 on each backend, and Keras 2."""
+
+from ..case import Case, Options, Spec, has_labels
+from ..losses import LOSSES
+from ..reference.reduction import label_weights
+from ..versions import Versions
+from .base import JAX_FLOAT64, Adapter, Call, Inputs, Table, given, training, written
+
+NAMES = {
+    "sparse_categorical": ("sparse_categorical_crossentropy", "SparseCategoricalCrossentropy"),
+    "categorical": ("categorical_crossentropy", "CategoricalCrossentropy"),
+    "bce": ("binary_crossentropy", "BinaryCrossentropy"),
+    "bce_with_logits": ("binary_crossentropy", "BinaryCrossentropy"),
+    "mse": ("mean_squared_error", "MeanSquaredError"),
+}
+REDUCTIONS = {"none": "none", "sum": "sum", "count_mean": "mean", "weighted_mean": "mean_with_sample_weight"}
+
+
+def _native(spec: Spec) -> str:
+    """The Keras loss that does this job. Keras has no NLL loss: log-probabilities go in as logits."""
+    if not LOSSES[spec.loss].over_classes:
+        return spec.loss
+    return "sparse_categorical" if has_labels(spec.loss, spec.options) else "categorical"
+
+
+class Keras(Adapter):
+    base = Options(entry="class")
+
+    def __init__(self, backend: str, alias: str, modes: tuple[str, ...], setup: str = "") -> None:
+        self.name, self.backend, self.modes, self.setup = f"keras-{backend}", backend, modes, setup
+        self.modules = {alias: backend, "keras": "keras"}
+        self.environment = (("KERAS_BACKEND", backend),)
+
+    def lacks(self, spec: Spec, versions: Versions) -> Table:
+        options, sparse = spec.options, _native(spec) == "sparse_categorical"
+        yield self.backend != "tensorflow" and versions.meet("keras<3"), "this backend"
+        yield options.entry == "variant", "such an entry point"
+        yield options.pos_weight, "a weight for positives"
+        yield options.weights == "class" and not sparse, "class weights without labels"
+        yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
+        yield options.reduction in ("count_mean", "weighted_mean") and versions.meet("keras<3.7"), "such a reduction"
+        yield sparse and options.smoothing and versions.meet("keras<3.16"), "label smoothing for the sparse loss"
+        if options.entry == "function":
+            yield options.reduction != "none" or options.weights != "none", "reductions and weights in functions"
+            yield options.precision == "mixed", "a dtype policy for functions"
+        else:
+            yield sparse and options.axis != -1 and versions.meet("keras<3.10"), "a class axis in the sparse class"
+            own_dtype = spec.dtype != "float32" and options.precision != "mixed"
+            yield own_dtype and versions.meet("keras>=3,<3.4"), "a dtype for loss classes"
+            yield options.precision == "mixed" and versions.meet("keras<3"), "a dtype for loss classes"
+
+    def inputs(self, case: Case) -> Inputs:
+        if case.options.weights == "class":  # as `fit(class_weight=...)` passes them
+            case = case.but(weight=label_weights(case))
+        return super().inputs(case)
+
+    def settings(self, spec: Spec) -> tuple[str, str]:
+        if spec.options.precision == "x64":
+            return 'keras.config.set_x64_mode("explicit_x64")', 'keras.config.set_x64_mode("off")'
+        if spec.dtype == "float64":
+            return JAX_FLOAT64 if self.backend == "jax" else ("", "")
+        if spec.options.precision == "mixed":
+            policy = 'keras.mixed_precision.set_global_policy("{}")'
+            return policy.format(f"mixed_{spec.dtype}"), policy.format("float32")
+        return "", ""
+
+    def call(self, spec: Spec, versions: Versions) -> Call:
+        options, (function, kind) = spec.options, NAMES[_native(spec)]
+        prediction = "prediction"
+        if options.activation != "none":
+            axis = {} if options.activation == "sigmoid" or options.axis == -1 else {"axis": str(options.axis)}
+            old_log_softmax = options.activation == "log_softmax" and versions.meet("keras<3")
+            module = "tf.nn" if old_log_softmax else "keras.activations"
+            prediction = written(f"{module}.{options.activation}", (prediction,), axis)
+        keywords = given(
+            from_logits=options.form in ("logits", "log_probs"),
+            ignore_class=options.ignore,
+            axis=options.axis != -1 and options.axis,
+            label_smoothing=options.smoothing or None,
+        )
+        if options.entry == "function":
+            return Call(f"keras.losses.{function}", ("target", prediction), keywords)
+        own_dtype = spec.dtype != "float32" and options.precision != "mixed" and versions.meet("keras>=3")
+        keywords |= given(
+            reduction=options.reduction != "mean" and repr(REDUCTIONS[options.reduction]),
+            dtype=own_dtype and repr(spec.dtype),
+        )
+        weights = given(sample_weight=options.weights != "none" and "weight")
+        return Call(f"keras.losses.{kind}", ("target", prediction), weights, keywords, options.entry == "config")
+
+    def pipeline(self, spec: Spec, versions: Versions) -> str:
+        activation = None if spec.options.activation == "none" else spec.options.activation
+        return training(f"keras.losses.{NAMES[_native(spec)][1]}()", repr(activation))
+
+
+ADAPTERS = (
+    Keras("tensorflow", "tf", ("eager", "graph", "compiled")),
+    Keras("jax", "jax", ("eager", "compiled")),
+    Keras("torch", "torch", ("eager", "compiled"), 'if hasattr(keras, "device"): (scope := keras.device(device)).__enter__()'),
+)

@@ -1,0 +1,41 @@
+"""The textbook formulas in NumPy (worker/textbook.py)."""
+
+from ..case import Spec
+from ..losses import LOSSES
+from ..versions import Versions
+from .base import Adapter, Call, Table, given
+
+OVER_CLASSES = {"logits": "cross_entropy", "probs": "categorical", "log_probs": "nll"}
+
+
+class NumPy(Adapter):
+    name = backend = "numpy"
+    modules = {"textbook": ".textbook"}
+    modes = ("eager",)
+    devices = ("cpu",)
+
+    def lacks(self, spec: Spec, versions: Versions) -> Table:
+        options = spec.options
+        yield spec.dtype == "bfloat16", "bfloat16"
+        yield options.entry != "function", "such an entry point"
+        yield options.reduction not in ("none", "sum", "mean"), "such a reduction"
+        yield options.column or options.weights == "column", "a way to reconcile (N,) and (N,1)"
+        yield options.precision != "plain", "mixed precision"
+
+    def call(self, spec: Spec, versions: Versions) -> Call:
+        options = spec.options
+        formula = OVER_CLASSES[options.form] if LOSSES[spec.loss].over_classes else spec.loss
+        keywords = given(
+            activation=options.activation != "none" and f"textbook.{options.activation}",
+            axis=options.axis != -1 and options.axis,
+            class_weight=options.weights == "class" and "weight",
+            row_weight=options.weights in ("row", "scalar") and "weight",
+            pos_weight=options.pos_weight and "pos_weight",
+            ignore=options.ignore,
+            smoothing=options.smoothing or None,
+            reduction=options.reduction != "none" and repr(options.reduction),
+        )
+        return Call("textbook.loss", ("prediction", "target", f"textbook.{formula}"), keywords)
+
+
+ADAPTERS = (NumPy(),)

@@ -1,0 +1,92 @@
+"""PyTorch: torch.nn.functional and the torch.nn modules."""
+
+import numpy as np
+
+from .. import portable
+from ..case import Case, Spec, has_labels
+from ..losses import LOSSES
+from ..versions import Versions
+from .base import Adapter, Call, Inputs, Table, given, training, written
+
+NAMES = {
+    "cross_entropy": ("cross_entropy", "CrossEntropyLoss"),
+    "nll": ("nll_loss", "NLLLoss"),
+    "bce": ("binary_cross_entropy", "BCELoss"),
+    "bce_with_logits": ("binary_cross_entropy_with_logits", "BCEWithLogitsLoss"),
+    "mse": ("mse_loss", "MSELoss"),
+}
+
+
+def _native(spec: Spec) -> str:
+    """The torch loss that does this job."""
+    if spec.loss in NAMES:
+        return spec.loss
+    return "nll" if spec.loss == "sparse_categorical" and spec.options.form != "logits" else "cross_entropy"
+
+
+class Torch(Adapter):
+    name = backend = "torch"
+    modules = {"torch": "torch"}
+    modes = ("eager", "compiled")
+
+    def lacks(self, spec: Spec, versions: Versions) -> Table:
+        options, over_classes, native = spec.options, LOSSES[spec.loss].over_classes, _native(spec)
+        yield options.entry not in ("function", "class"), "such an entry point"
+        yield options.reduction not in ("none", "sum", "mean"), "such a reduction"
+        yield options.column, "a way to reconcile (N,) and (N,1)"
+        yield options.target_dtype != "natural", "other target dtypes than int64 labels and floats"
+        yield options.weights in ("row", "column", "scalar") and over_classes, "sample weights for this loss"
+        yield options.weights == "row", "weights that leave out the last axis"
+        yield options.smoothing and native != "cross_entropy", "label smoothing for this loss"
+        yield options.precision == "x64", "such a switch"
+        on_probabilities = over_classes and options.form == "probs"
+        yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"
+        if native == "mse" and options.weights != "none":
+            yield options.entry == "class" or versions.meet("torch<2.6"), "weights for this loss"
+        yield spec.dtype in ("float16", "bfloat16") and versions.meet("torch<2.3"), "half-precision losses"
+
+    def supplied(self, case: Case) -> Case:
+        """torch has no cross-entropy on probabilities: it gets their logarithms."""
+        if case.options.form != "probs" or not LOSSES[case.loss].over_classes or case.family == "pipeline":
+            return case
+        logarithms = case.format.round(portable.log(case.prediction))
+        if case.labelled:
+            return case.but(loss="nll", form="log_probs", prediction=logarithms)
+        return case.but(form="logits", prediction=logarithms)
+
+    def inputs(self, case: Case) -> Inputs:
+        inputs = super().inputs(case)
+        if case.loss == "mse" and case.family != "pipeline" and "weight" in inputs:  # mse_loss does not broadcast
+            inputs["weight"] = np.broadcast_to(inputs["weight"][0], case.prediction.shape), case.dtype
+        return inputs
+
+    def call(self, spec: Spec, versions: Versions) -> Call:
+        options, (function, module) = spec.options, NAMES[_native(spec)]
+        prediction, target = "prediction", "target"
+        if options.activation != "none":
+            prediction += ".sigmoid()" if options.activation == "sigmoid" else f".{options.activation}({options.axis})"
+        if options.layout == "sequence" and LOSSES[spec.loss].over_classes:  # torch has classes on axis 1
+            prediction += ".movedim(-1, 1)"
+            target += "" if has_labels(spec.loss, options) else ".movedim(-1, 1)"
+        keywords = given(
+            weight=options.weights != "none" and "weight",
+            pos_weight=options.pos_weight and "pos_weight",
+            ignore_index=options.ignore if options.ignore != -100 else None,
+            reduction=options.reduction != "mean" and repr(options.reduction),
+            label_smoothing=options.smoothing or None,
+        )
+        mixed = options.precision == "mixed" and spec.dtype != "float64"
+        context = f"torch.autocast(device, torch.{spec.dtype})" if mixed else ""
+        if options.entry == "class":
+            return Call(f"torch.nn.{module}", (prediction, target), {}, keywords, context=context)
+        return Call(f"torch.nn.functional.{function}", (prediction, target), keywords, context=context)
+
+    def pipeline(self, spec: Spec, versions: Versions) -> str:
+        module, activation = {
+            "bce": ("BCELoss", "Sigmoid()"),
+            "sparse_categorical": ("NLLLoss", "LogSoftmax(-1)"),
+        }.get(spec.loss, (NAMES[_native(spec)][1], "Identity()"))
+        return training(written(f"torch.nn.{module}", (), {}), f"torch.nn.{activation}")
+
+
+ADAPTERS = (Torch(),)

@@ -1,0 +1,1 @@
+"""The inputs: families of arrays, built from their names alone."""

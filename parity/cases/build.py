@@ -1,0 +1,118 @@
+"""Builds a case's arrays from its name and a seed."""
+
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+import numpy as np
+
+from .. import portable
+from ..case import UPSTREAM, Case, Options, Spec, has_labels
+from ..formats import FORMATS, Array
+from ..losses import LOSSES
+from . import fixtures, hard, sizes  # noqa: F401 - importing them registers their families
+from .draft import BINARY, CLASS_LOGITS, FAMILIES, PROBS, VALUES, Draft, Family
+from .invalid import SPOILERS
+
+# The axes other than the classes', and the number of classes.
+LAYOUTS = {
+    "matrix": ((7,), 5),
+    "square": ((5,), 5),
+    "vector": ((), 5),
+    "sequence": ((2, 3), 5),
+    "channels": ((2, 3), 5),
+    "cube": ((3, 3), 3),
+    "image": ((2, 2, 3), 5),
+    "single": ((7,), 1),
+    "singles": ((2, 3), 1),
+}
+
+# A draft, its prediction, its hard or soft targets, and weights by class, by row and for positives.
+Drawn = tuple[Draft, Array, Callable[[bool], Array], list[Array]]
+
+
+def kind_of(loss: str, options: Options) -> str:
+    form = options.form if options.activation == "none" else "logits"
+    if LOSSES[loss].target == "values":
+        return VALUES
+    return f"{'class' if LOSSES[loss].over_classes else 'binary'} {form}"
+
+
+def suits(family: Family, loss: str, options: Options) -> bool:
+    return (
+        kind_of(loss, options) in family.kinds
+        and (family.activated or options.activation == "none")
+        and bool(family.when(options))
+    )
+
+
+def build(spec: Spec, seed: int = 0) -> Case:
+    loss, name, options, dtype = spec
+    if name in SPOILERS:
+        return SPOILERS[name].spoil(build(spec._replace(family="ordinary"), seed)).but(family=name, invalid=True)
+    if name == "pipeline":
+        return _pipeline(spec, seed)
+    family, (lead, columns) = FAMILIES[name], LAYOUTS[options.layout]
+    if family.shape:
+        lead, columns = family.shape[:1], family.shape[1]
+    draw = _arrays if family.shape else _small_arrays
+    draft, prediction, targets, weights = draw(loss, name, kind_of(loss, options), lead, columns, dtype, seed)
+
+    def laid_out(matrix: Array) -> Array:
+        array = matrix.reshape(*lead, columns)
+        return array if options.axis == -1 else np.ascontiguousarray(np.moveaxis(array, -1, options.axis))
+
+    if not has_labels(loss, options):
+        target = laid_out(targets(options.target == "soft"))
+    elif options.ignore is None:
+        target = draft.labels.reshape(lead)
+    else:
+        target = np.where(draft.ignored, options.ignore, draft.labels).reshape(lead)
+    by_class, by_row, positive = weights
+    rows = by_row.reshape(lead)
+    weight = {"class": by_class, "row": rows, "column": rows, "scalar": by_class[:1].reshape(())}.get(options.weights)
+    pos_weight = positive if options.pos_weight else None
+    upstream = UPSTREAM * draft.upstream_scale
+    return Case(*spec, laid_out(prediction), target, weight, pos_weight, upstream, draft.memory)
+
+
+def _draw(loss: str, name: str, kind: str, lead: tuple[int, ...], columns: int, dtype: str, seed: int) -> Drawn:
+    format = FORMATS[dtype]
+    draft = Draft(f"{loss}/{name}", seed, kind, (math.prod(lead), columns), format)
+    FAMILIES[name].fill(draft)
+    prediction = format.round(draft.prediction)
+    if kind in PROBS:
+        prediction[prediction < format.tiny] = 0  # hardware may or may not read a subnormal as 0
+    scales = ((columns, draft.weight_scale), (draft.rows, draft.weight_scale), (columns, 1))
+    weights = [format.round((0.25 + 3 * draft.uniform(length)) * scale) for length, scale in scales]
+    haze = draft.uniform(*draft.shape)
+
+    @cache
+    def targets(soft: bool) -> Array:
+        if draft.kind in BINARY and soft:
+            return format.round(np.abs(draft.right - haze / 2))
+        if draft.target is not None:
+            return format.round(draft.target)
+        mass = draft.right + haze * soft
+        return format.round(mass / portable.row_sums(mass))
+
+    return draft, prediction, targets, weights
+
+
+# Options share a draw, so neighbours in the plan find it here.
+_small_arrays, _arrays = lru_cache(8192)(_draw), lru_cache(1)(_draw)
+
+
+def _pipeline(spec: Spec, seed: int) -> Case:
+    """The inputs, targets and first weights of a dense layer."""
+    loss, format = LOSSES[spec.loss], FORMATS[spec.dtype]
+    shape = (fixtures.ROWS, 3 if loss.over_classes else 1)
+    draft = Draft(f"{spec.loss}/pipeline", seed, CLASS_LOGITS, shape, format)
+    if loss.over_classes:
+        features = fixtures.cluster_points(draft, 5)[0]
+        target = draft.labels if has_labels(spec.loss, spec.options) else draft.right * 1.0
+    else:
+        features = draft.normal(draft.rows, 5)
+        target = fixtures.linear_targets(features)
+        target = format.round(target > fixtures.THRESHOLD if loss.target == "binary" else target)
+    return Case(*spec, format.round(features), target, format.round(draft.normal(6, draft.columns) / 4))

@@ -1,0 +1,115 @@
+"""The matrix that a family shapes, and the register of families."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import portable
+from ..case import Options
+from ..formats import FORMATS, Array, Format
+
+# A kind of input: what the targets are, and the form of the prediction.
+CLASS_LOGITS, CLASS_PROBS, CLASS_LOG_PROBS = "class logits", "class probs", "class log_probs"
+BINARY_LOGITS, BINARY_PROBS, VALUES = "binary logits", "binary probs", "values"
+CLASSES = (CLASS_LOGITS, CLASS_PROBS, CLASS_LOG_PROBS)
+BINARY = (BINARY_LOGITS, BINARY_PROBS)
+LOGITS, PROBS = (CLASS_LOGITS, BINARY_LOGITS), (CLASS_PROBS, BINARY_PROBS)
+EVERY = (*CLASSES, *BINARY, VALUES)
+
+
+class Draft:
+    """Ordinary rows by columns, for a family to change.
+
+    A family sets `scores`, which are then turned into the kind of prediction wanted,
+    or sets or edits `prediction` directly.
+    """
+
+    def __init__(self, name: str, seed: int, kind: str, shape: tuple[int, int], format: Format) -> None:
+        self.random = np.random.Generator(np.random.PCG64([seed, zlib.crc32(name.encode())]))
+        self.kind, self.format = kind, format
+        self.rows, self.columns = self.shape = shape
+        self.scores = 2 * self.normal(*shape)
+        self.labels = (self.uniform(self.rows) * self.columns).astype(np.int64)
+        self.labels[:1] = self.columns - 1
+        self.target: Array | None = None  # dense; drawn later unless a family sets it
+        if kind in BINARY:
+            self.target = (self.uniform(*shape) < 0.4).astype(float)
+        elif kind == VALUES:
+            self.target = 1 + self.normal(*shape)
+        self.ignored = self.by_row([False, True, True, False, False, True, False])[:, 0]
+        self.weight_scale = self.upstream_scale = 1.0
+        self.memory = "contiguous"
+        self._prediction: Array | None = None
+
+    def uniform(self, *shape: int) -> Array:
+        return self.random.random(shape)
+
+    def normal(self, *shape: int) -> Array:
+        """Close to standard normal, from additions alone."""
+        return np.asarray((sum(self.uniform(*shape) for _ in range(4)) - 2) * 3**0.5)
+
+    def by_row(self, values: Sequence[Any]) -> Array:
+        """A column that repeats the values."""
+        return np.resize(values, (self.rows, 1))
+
+    def by_element(self, values: Sequence[Any]) -> Array:
+        return np.resize(np.array(values, float), self.shape)
+
+    def at(self, columns: Array) -> Array:
+        """A mask of one column in each row."""
+        return np.asarray(np.arange(self.columns) == (columns % self.columns)[:, None])
+
+    @property
+    def right(self) -> Array:
+        """Where a right prediction is high."""
+        return self.at(self.labels) if self.target is None else self.target > 0.5
+
+    @property
+    def wrong(self) -> Array:
+        """Where a wrong prediction is high."""
+        return self.at(self.labels + 1) if self.target is None else ~self.right
+
+    @property
+    def prediction(self) -> Array:
+        if self._prediction is None:
+            convert = _CONVERSIONS.get(self.kind, np.array)
+            self._prediction = convert(self.scores)
+        return self._prediction
+
+    @prediction.setter
+    def prediction(self, values: Array) -> None:
+        self._prediction = values
+
+
+_CONVERSIONS: dict[str, Callable[[Array], Array]] = {
+    CLASS_PROBS: portable.softmax,
+    CLASS_LOG_PROBS: portable.log_softmax,
+    BINARY_PROBS: portable.sigmoid,
+}
+
+
+class Family(NamedTuple):
+    name: str
+    fill: Callable[[Draft], None]
+    kinds: tuple[str, ...] = EVERY
+    group: str = "crossed"  # how the plan uses it: "crossed", "fixture", "size" or "invalid"
+    shape: tuple[int, int] | None = None  # rows and columns; None follows the layout
+    when: Callable[[Options], Any] = lambda options: True
+    dtypes: tuple[str, ...] = tuple(FORMATS)
+    quick: tuple[str, ...] = tuple(FORMATS)  # the dtypes of the quick profile
+    activated: bool = False  # whether it also goes through an activation
+
+
+FAMILIES: dict[str, Family] = {}
+Fill = Callable[[Draft], None]
+
+
+def family(*kinds: str, name: str = "", **settings: Any) -> Callable[[Fill], Fill]:
+    def register(fill: Fill) -> Fill:
+        known_as = name or fill.__name__.replace("_", "-")
+        FAMILIES[known_as] = Family(known_as, fill, kinds or EVERY, **settings)
+        return fill
+
+    return register

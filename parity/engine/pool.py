@@ -1,0 +1,126 @@
+"""The workers of one interpreter, started as they are needed."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from platformdirs import user_cache_path
+
+from ..adapters import ADAPTERS
+from ..adapters.base import Inputs, carried
+from ..case import Case, Spec
+from ..errors import ParityError
+from ..versions import Versions
+from ..worker.wire import Outcome, Request, pack
+from .process import Worker
+
+CACHE = user_cache_path("loss-parity")
+TIMEOUT = 300.0
+
+# Settings for every worker. The user's own values win.
+DEFAULTS = {
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # frameworks share a GPU
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "OMP_WAIT_POLICY": "PASSIVE",  # and the cores
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "JAX_COMPILATION_CACHE_DIR": str(CACHE / "jax"),  # compiled code, never results
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+}
+
+
+class Pool:
+    def __init__(self, python: str | None = None, timeout: float = TIMEOUT) -> None:
+        self.python, self.timeout = python or sys.executable, timeout
+        self._scratch = tempfile.TemporaryDirectory(prefix="parity-")
+        self.scratch = Path(self._scratch.name)
+        self._workers: dict[tuple[str, str, int], Worker] = {}
+        self._versions: dict[str, Versions] = {}
+        self._sources: dict[tuple[Any, ...], tuple[str, tuple[str, str]]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._scratch.cleanup()
+
+    def stop(self) -> None:
+        """End every worker, dropping unfinished work. They start again when needed."""
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def worker(self, implementation: str, device: str = "cpu", lane: int = 0) -> Worker:
+        if (key := (implementation, device, lane)) not in self._workers:
+            adapter = ADAPTERS[implementation]
+            order = {"backend": adapter.backend, "modules": adapter.modules, "device": device, "setup": adapter.setup}
+            # Keras writes a config file when it is first imported: keep it away from the user's.
+            private = {"KERAS_HOME": tempfile.mkdtemp(dir=self.scratch), **dict(adapter.environment)}
+            environment = DEFAULTS | dict(os.environ) | private
+            self._workers[key] = Worker(implementation, self.python, order, environment, self.scratch, self.timeout)
+        return self._workers[key]
+
+    def greeting(self, implementation: str) -> dict[str, Any]:
+        return self.worker(implementation).greeting
+
+    def versions(self, implementation: str) -> Versions:
+        if implementation not in self._versions:
+            self._versions[implementation] = Versions(self.greeting(implementation).get("versions"))
+        return self._versions[implementation]
+
+    def obstacle(self, implementation: str, mode: str = "eager", device: str = "cpu") -> str:
+        """Why such checks cannot run here; empty if they can."""
+        greeting = self.greeting(implementation)
+        if "absent" in greeting:
+            return str(greeting["absent"])
+        if device == "cuda" and not greeting["gpu"]:
+            return "the framework sees no CUDA device"
+        return str(greeting["obstacles"].get(mode, ""))
+
+    def require(self, names: Iterable[str], implementations: Iterable[str]) -> None:
+        """Raise unless the named implementations are there and, for "cuda", these see a GPU if installed."""
+        for name in names:
+            needs = [(name, "cpu")] * (name in ADAPTERS)
+            if name == "cuda":
+                capable = (each for each in implementations if "cuda" in ADAPTERS[each].devices)
+                needs = [(each, "cuda") for each in capable if not self.obstacle(each)]
+                if not needs:
+                    raise ParityError("cuda is required, but no selected framework that could use it is installed")
+            for implementation, device in needs:
+                if obstacle := self.obstacle(implementation, device=device):
+                    raise ParityError(f"{name} is required, but for {implementation} {obstacle}")
+
+    def program(self, implementation: str, spec: Spec, inputs: Inputs) -> tuple[str, tuple[str, str]]:
+        """The source and the settings that say a case."""
+        key = implementation, spec.loss, spec.family == "pipeline", spec.options, spec.dtype
+        if key not in self._sources:
+            adapter = ADAPTERS[implementation]
+            source = adapter.source(spec, self.versions(implementation), list(inputs))
+            self._sources[key] = source, adapter.settings(spec)
+        return self._sources[key]
+
+    def request(
+        self, implementation: str, spec: Spec, case: Case, mode: str = "eager", repeat: bool = False, folder: str = ""
+    ) -> Request:
+        """`case` is the spec's case in the form that the implementation is supplied with."""
+        inputs = ADAPTERS[implementation].inputs(case)
+        folder = folder or str(self.scratch)
+        packed = {name: (pack(carried(array, dtype), folder), dtype) for name, (array, dtype) in inputs.items()}
+        source, settings = self.program(implementation, spec, inputs)
+        pipeline = spec.family == "pipeline"
+        return Request(source, settings, mode, packed, case.upstream.tolist(), case.memory, pipeline, repeat)
+
+    def evaluate(
+        self, implementation: str, case: Case, mode: str = "eager", device: str = "cpu", code: str = ""
+    ) -> Outcome:
+        """Run one case, by the adapter's call or by an expression over the same inputs."""
+        request = self.request(implementation, case.spec, ADAPTERS[implementation].supplied(case), mode)
+        if code:
+            request = request._replace(source=f"def forward({', '.join(request.inputs)}):\n    return {code}\n")
+        worker = self.worker(implementation, device)
+        worker.submit([request])
+        return worker.collect()[0]

@@ -1,0 +1,137 @@
+"""One worker process: its queue of requests, and its restart after a crash or a hang."""
+
+import contextlib
+import json
+import os
+import pickle
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections import deque
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..errors import ParityError
+from ..worker import wire
+from ..worker.wire import Outcome, Request
+
+LAUNCHER = Path(wire.__file__).with_name("launch.py")
+IMPORT_SECONDS = 600
+
+
+class Worker:
+    """Answers batches in the order in which they were submitted."""
+
+    def __init__(
+        self, name: str, python: str, order: dict[str, Any], environment: dict[str, str], scratch: Path, timeout: float
+    ) -> None:
+        self.name, self._python, self._order, self._timeout = name, python, order, timeout
+        self._environment, self._folder = environment, Path(tempfile.mkdtemp(dir=scratch))
+        self._queue: deque[tuple[Path, int]] = deque()  # each batch's file and length
+        self._start()
+
+    def _start(self) -> None:
+        try:
+            with (self._folder / "log").open("wb") as log:
+                self._process = subprocess.Popen(
+                    [self._python, str(LAUNCHER)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    bufsize=0,
+                    env=self._environment,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise ParityError(f"cannot start {self._python}: {error.strerror}") from None
+        self.__dict__.pop("greeting", None)
+        self._send(self._order)
+
+    @cached_property
+    def greeting(self) -> dict[str, Any]:
+        """What the worker imported, or why it is absent. Waits for the imports."""
+        while (line := self._line(IMPORT_SECONDS)) and not line.startswith(b"{"):
+            pass  # printed by the environment's start-up code, before the worker took over the output
+        greeting: dict[str, Any] = json.loads(line) if line else {"error": self._last_words()}
+        if "error" in greeting:
+            raise ParityError(f"{self.name} cannot be loaded by {self._python}: {' '.join(greeting['error'].split())}")
+        return greeting
+
+    def submit(self, requests: list[Request]) -> None:
+        path = Path(tempfile.mkdtemp(dir=self._folder)) / "batch"
+        path.write_bytes(pickle.dumps([tuple(request) for request in requests], wire.PROTOCOL))
+        self._queue.append((path, len(requests)))
+        self._send([str(path), 0])
+
+    def collect(self) -> list[Outcome]:
+        """The outcomes of the oldest batch. A request that kills or stalls the worker gets that as its outcome."""
+        path, length = self._queue[0]
+        outcomes: list[Outcome] = []
+        while True:
+            assert self.greeting
+            answers = path.with_suffix(f".{len(outcomes)}")
+            reply = self._wait(answers)
+            outcomes += _read(answers)
+            if reply:
+                break
+            words = self._last_words()
+            if len(outcomes) < length and self._process.returncode != wire.RESTART:
+                hang = Outcome(error="hang", message=f"no answer in {self._timeout:g} s")
+                outcomes.append(hang if reply is None else Outcome(error="crash", message=words))
+            self._start()
+            for queued, _ in self._queue:
+                self._send([str(queued), len(outcomes) if queued == path else 0])
+        self._queue.popleft()
+        shutil.rmtree(path.parent)  # mapped arrays stay readable
+        return outcomes
+
+    def close(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # with any compiler that it started
+        with self._process:
+            pass
+
+    def _wait(self, answers: Path) -> bytes | None:
+        """The worker's reply; empty if it died; None if one request took longer than the timeout."""
+        progress, since = -1, time.monotonic()
+        while (reply := self._line(min(self._timeout, 1))) is None:
+            if (size := answers.stat().st_size if answers.exists() else 0) != progress:
+                progress, since = size, time.monotonic()
+            elif time.monotonic() - since > self._timeout:
+                return None
+            elif self._process.poll() is not None:  # a child of the dead worker holds the pipe open
+                return b""
+        return reply
+
+    def _line(self, seconds: float) -> bytes | None:
+        assert self._process.stdout
+        return self._process.stdout.readline() if select.select([self._process.stdout], [], [], seconds)[0] else None
+
+    def _send(self, message: Any) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # `collect` notices a dead worker
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+
+    def _last_words(self) -> str:
+        """Ends the process, and says how it ended."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.close()
+        status = self._process.returncode
+        lines = (self._folder / "log").read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return ": ".join([f"the worker ended ({ending})", *lines[-1:]])
+
+
+def _read(answers: Path) -> list[Outcome]:
+    outcomes = []
+    with contextlib.suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), answers.open("rb") as file:
+        while True:
+            value, gradient, *rest = pickle.load(file)  # written by our own worker, in a private folder
+            arrays = (None, None) if value is None else (wire.unpack(value), wire.unpack(gradient))
+            outcomes.append(Outcome(*arrays, *rest))
+    return outcomes

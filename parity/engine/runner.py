@@ -1,0 +1,166 @@
+"""Feeds planned cases to the workers, ahead of judging them."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from ..adapters import ADAPTERS
+from ..case import Check, Spec
+from ..formats import FORMATS
+from ..plan import DEVICES, Planned, case_for
+from ..reference.comparison import gap
+from ..runs.record import RIGHT, Gap, Result
+from .judge import Judge, Observation, Subject
+from .pool import Pool
+from .process import Worker
+
+BATCH_CASES, BATCH_ELEMENTS = 250, 1 << 20
+WINDOW_BATCHES, WINDOW_ELEMENTS = 48, 1 << 23  # how far the workers may be ahead
+
+Target = tuple[str, str, str]  # implementation, mode, device
+
+
+class Judged(NamedTuple):
+    result: Result
+    subject: Subject
+    observation: Observation
+    judge: Judge
+
+
+@dataclass
+class _Batch:
+    folder: str
+    cases: list[list[tuple[Check, Subject, Worker]]] = field(default_factory=list)
+    elements: int = 0
+
+
+class Runner:
+    def __init__(
+        self,
+        pool: Pool,
+        implementations: Sequence[str],
+        devices: Sequence[str] = DEVICES,
+        seed: int = 0,
+        repeat: bool = False,
+        lanes: int = 1,
+    ) -> None:
+        """`lanes` workers share each implementation's checks, by dtype, so that none compiles what another has."""
+        self.pool, self.implementations, self.devices = pool, implementations, devices
+        self.seed, self.repeat, self.lanes = seed, repeat, lanes
+        self.gaps: Counter[Gap] = Counter()
+        self.judge = cache(lambda name, mode, device: Judge.of(name, pool.versions(name), mode, device))
+        self._route = cache(self._find_route)
+
+    def run(self, plan: Iterable[Planned], advance: Callable[[], object] = lambda: None) -> Iterator[Judged]:
+        """`advance` is called once for each planned case."""
+        window: deque[_Batch] = deque()
+        try:
+            for batch in self._batches(plan):
+                window.append(self._submitted(batch))
+                while len(window) > WINDOW_BATCHES or sum(each.elements for each in window) > WINDOW_ELEMENTS:
+                    yield from self._judged(window.popleft(), advance)
+            while window:
+                yield from self._judged(window.popleft(), advance)
+        except BaseException:
+            self.pool.stop()  # their queues hold answers that nobody will collect
+            raise
+
+    def _find_route(self, spec: Spec, modes: tuple[str, ...]) -> tuple[list[Target], list[Gap]]:
+        """Where cases with these options run, and where they do not."""
+        targets, gaps = [], []
+        for name in self.implementations:
+            adapter = ADAPTERS[name]
+            lack = adapter.unsupported(spec, self.pool.versions(name))
+            for device, mode in product(self.devices, modes):
+                if mode in adapter.modes and device in adapter.devices:
+                    if reason := lack or self.pool.obstacle(name, mode, device):
+                        verdict, reason = ("unsupported", f"lacks {lack}") if lack else ("not_run", reason)
+                        gaps.append(Gap(name, spec.loss, spec.dtype, mode, device, verdict, reason))
+                    else:
+                        targets.append((name, mode, device))
+        return targets, gaps
+
+    def _batches(self, plan: Iterable[Planned]) -> Iterator[_Batch]:
+        batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
+        for spec, modes in plan:
+            targets, gaps = self._route(spec._replace(family="pipeline" * (spec.family == "pipeline")), modes)
+            self.gaps.update(gaps)
+            batch.cases.append(checks := [])
+            shared = Subject(case_for(spec, self.seed)) if targets else None
+            lane = list(FORMATS).index(spec.dtype) % self.lanes
+            for name, mode, device in targets:
+                assert shared
+                adapter = ADAPTERS[name]
+                if shared.case.memory == "contiguous" or adapter.backend in ("torch", "numpy"):
+                    supplied = adapter.supplied(shared.case)
+                    subject = shared if supplied is shared.case else Subject(supplied)
+                    checks.append((Check(name, spec, mode, device), subject, self.pool.worker(name, device, lane)))
+                    batch.elements += supplied.prediction.size
+                else:
+                    self.gaps[Gap(name, spec.loss, spec.dtype, mode, device, "unsupported", "lacks strides")] += 1
+            if len(batch.cases) >= BATCH_CASES or batch.elements >= BATCH_ELEMENTS:
+                yield batch
+                batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
+        yield batch
+
+    def _submitted(self, batch: _Batch) -> _Batch:
+        for worker, checks in _by_worker(batch).items():
+            worker.submit(
+                [
+                    self.pool.request(check.implementation, check.spec, subject.case, check.mode, self.repeat, batch.folder)
+                    for check, subject in checks
+                ]
+            )
+        return batch
+
+    def _judged(self, batch: _Batch, advance: Callable[[], object]) -> Iterator[Judged]:
+        outcomes = {}
+        for worker, checks in _by_worker(batch).items():
+            outcomes.update(zip((check for check, _ in checks), worker.collect(), strict=True))
+        shutil.rmtree(batch.folder)
+        for checks_of_case in batch.cases:
+            on_cpu = {}
+            for check, subject, _ in checks_of_case:
+                judge = self.judge(check.implementation, check.mode, check.device)
+                observation = Observation(outcomes[check])
+                judged = Judged(judge.verdict(check, subject, observation), subject, observation, judge)
+                if check.device == "cpu":
+                    on_cpu[check.implementation, check.mode] = judged
+                elif twin := on_cpu.get((check.implementation, check.mode)):
+                    judged = judged._replace(result=_against_cpu(judged, twin))
+                yield judged
+            advance()
+
+
+def _by_worker(batch: _Batch) -> dict[Worker, list[tuple[Check, Subject]]]:
+    """Each worker's checks, one mode after another, so that equal calls stay together."""
+    groups = defaultdict(list)
+    for check, subject, worker in sorted((each for case in batch.cases for each in case), key=lambda each: each[0].mode):
+        groups[worker].append((check, subject))
+    return groups
+
+
+def distance(first: Judged, second: Judged) -> float:
+    """How far two results are from each other, over their summed budgets."""
+    one, other = first.judge.design(first.subject), second.judge.design(second.subject)
+    firm = ~(one.fragile | other.fragile)
+    return gap(first.observation.flat[firm], second.observation.flat[firm], one.budget[firm], other.budget[firm])
+
+
+def _against_cpu(judged: Judged, twin: Judged) -> Result:
+    result = judged.result
+    comparable = result.conventions == twin.result.conventions and not result.seen.error
+    if not (comparable and result.verdict in RIGHT and twin.result.verdict in RIGHT):
+        return result  # the ledger, or a failure, already accounts for any difference
+    result = result._replace(cpu_gap=(apart := distance(judged, twin)))
+    return result if apart <= 1 else result._replace(verdict="fails", problem="differs from the CPU's result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,2 @@
+class ParityError(Exception):
+    """The job could not be done. The message names the cause; the command line exits 2."""

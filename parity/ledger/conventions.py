@@ -1,0 +1,233 @@
+"""Differences by design. Each is asserted wherever its condition holds."""
+
+import numpy as np
+
+from ..case import Case
+from ..formats import FLOAT32
+from ..losses.terms import Rules, Terms
+from ..reference.expectation import Effect, ruling
+from ..reference.reduction import label_weights
+from ..reference.rows import unreduced
+from .entry import (
+    K_JAX,
+    K_TF,
+    K_TORCH,
+    KERAS,
+    OPTAX,
+    TORCH,
+    UNREDUCED,
+    Entry,
+    Remedy,
+    T,
+    X,
+    Y,
+    Z,
+    class_probabilities,
+    example,
+    over_classes,
+)
+
+EPSILON = 1e-7  # keras.config.epsilon()
+
+
+def in_float32(case: Case) -> Case:
+    """The case with every floating input rounded to float32."""
+    names = ["prediction", "weight", "pos_weight"] + ["target"] * (not case.labelled)
+    return case.but(**{name: FLOAT32.round(array) for name in names if (array := getattr(case, name)) is not None})
+
+
+def _clip(case: Case, rules: Rules) -> Rules:
+    low, high = rules.format.round([EPSILON, 1 - EPSILON])
+    return rules._replace(clip=(low, high))
+
+
+def _near_certain(case: Case) -> bool:
+    """Whether clipping could matter."""
+    if case.options.form != "probs":
+        return False
+    p, margin = case.prediction, 1e-4 + 16 * case.format.u
+    return case.options.activation != "none" or not (p.min(initial=1) > margin and p.max(initial=0) < 1 - margin)
+
+
+def smoothed_apart(case: Case, rules: Rules, label_part: Terms | None = None) -> Terms:
+    """Keras's sparse loss adds smoothing as a second loss, on uniform targets, renormalised before clipping."""
+    amount = case.options.smoothing
+    label_part = label_part or unreduced(case.but(smoothing=0.0), rules)
+    uniform_part = unreduced(case.but(smoothing=1.0), _clip(case, rules)._replace(renormalise="before"))
+    return Terms(*(a.times(1 - amount).plus(b.times(amount)) for a, b in zip(label_part, uniform_part, strict=True)))
+
+
+def reads_logits(case: Case) -> bool:
+    """Whether Keras on TensorFlow finds the logits behind an activation."""
+    options = case.options
+    squeezed = options.column and options.layout == "singles"
+    return options.activation in ("softmax", "sigmoid") and options.ignore is None and not squeezed
+
+
+def _without_activation(case: Case) -> Case:
+    loss = "bce_with_logits" if case.loss == "bce" else case.loss
+    return case.but(loss=loss, form="logits", activation="none")
+
+
+CONVENTIONS = (
+    Entry(
+        "default-float32",
+        "A loss class without `dtype=` computes in float32, even on float64 input.",
+        KERAS,
+        lambda case: case.options.precision == "mixed" and case.dtype == "float64",
+        Effect(case=in_float32, rules=ruling(format=FLOAT32).rules),
+        example("cross_entropy", Z, Y, "float64", precision="mixed"),
+        Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction.float(), target)"),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "weight-by-label",
+        "A class weight scales its row's whole loss. With label smoothing, torch weights each class's term.",
+        KERAS,
+        lambda case: case.options.weights == "class",
+        Effect(case=lambda case: case.but(weights="row", weight=label_weights(case))),
+        example("cross_entropy", Z, Y, weights="class", weight=[1, 2, 5], smoothing=0.1),
+        Remedy(
+            TORCH,
+            "(torch.nn.functional.cross_entropy(prediction, target, reduction='none', label_smoothing=0.1)"
+            " * weight[target]).mean()",
+        ),
+    ),
+    Entry(
+        "mean-over-weights",
+        "The mean divides by the sum of the weights, not by the number of terms: with class weights and labels "
+        "(but not one-hot targets), and in `mse_loss` (but not in the binary losses).",
+        (TORCH,),
+        lambda case: case.options.mean and case.weight is not None and (case.labelled or case.loss == "mse"),
+        ruling(denominator="weights"),
+        example("cross_entropy", Z, Y, weights="class", weight=[1, 2, 5]),
+        Remedy(
+            K_TF,
+            "keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction='mean_with_sample_weight')"
+            "(target, prediction, sample_weight=weight)",
+        ),
+    ),
+    Entry(
+        "empty-mean-is-zero",
+        "A mean over nothing (every row ignored, or weights that sum to 0) is 0, not NaN.",
+        KERAS,
+        lambda case: (
+            case.options.mean
+            and (not case.kept.any() if case.weight is None or case.weight.any() else True)
+        ),
+        ruling(empty_mean=0.0),
+        example("cross_entropy", Z, [-100, -100], ignore=-100),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.cross_entropy(prediction, target, reduction='sum') / (target != -100).sum().clamp(1)",
+        ),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "last-axis-mean",
+        "An elementwise loss is averaged over the last axis before any reduction. A vector is one sample.",
+        KERAS,
+        lambda case: not over_classes(case),
+        ruling(last_axis_mean=True),
+        example("mse", X, T, reduction="sum"),
+        Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='none').mean(-1).sum()"),
+    ),
+    Entry(
+        "no-nll",
+        "There is no NLL loss. Log-probabilities passed as logits are normalised again, which changes the gradient.",
+        KERAS,
+        lambda case: case.loss == "nll",
+        Effect(case=lambda case: case.but(loss="cross_entropy", form="logits")),
+        example("nll", np.array([[-1, -2, -2]]) * 0.6931471805599453, [0]),
+        Remedy(TORCH, "torch.nn.functional.nll_loss(prediction.log_softmax(-1), target)"),
+    ),
+    Entry(
+        "clips-probabilities",
+        "Probabilities are clipped to [1e-7, 1 - 1e-7], as the dtype rounds those. Outside, the gradient is 0.",
+        KERAS,
+        _near_certain,
+        Effect(rules=_clip),
+        example("bce", [[0, 1e-10, 1]], [[1, 1, 0]]),
+        Remedy(TORCH, "torch.nn.functional.binary_cross_entropy(prediction.clamp(1e-7, 1 - 1e-7), target)"),
+    ),
+    Entry(
+        "half-slope-at-clip",
+        "Exactly at a bound of the clip, the gradient is halved.",
+        (K_JAX,),
+        _near_certain,
+        ruling(clip_slope=0.5),
+        example("bce", [[EPSILON]], [[1]]),
+    ),
+    Entry(
+        "epsilon-in-log",
+        "Binary cross-entropy adds 1e-7 inside each logarithm, after clipping.",
+        (K_TF,),
+        lambda case: case.loss == "bce",
+        Effect(rules=lambda _, rules: rules._replace(log_shift=float(rules.format.round(EPSILON)))),
+        example("bce", [[0]], [[1]]),
+        versions=("keras<3",),
+    ),
+    Entry(
+        "renormalises",
+        "Each row of probabilities is divided by its sum, before clipping. On a row that sums to 1, "
+        "only the gradient shows it.",
+        KERAS,
+        class_probabilities,
+        ruling(renormalise="before"),
+        example("categorical", [[0.2, 0.2, 0.1]], [[1, 0, 0]], form="probs"),
+        Remedy(
+            TORCH,
+            "-(target * (prediction / prediction.sum(-1, keepdim=True)).clamp(1e-7, 1 - 1e-7).log()).sum(-1).mean()",
+        ),
+    ),
+    Entry(
+        "clips-then-renormalises",
+        "The sparse loss clips first and divides by the sum afterwards, so many exact zeros add up.",
+        (K_TF,),
+        lambda case: class_probabilities(case) and case.labelled,
+        Effect(
+            rules=ruling(renormalise="after").rules,
+            rows=lambda case, rules, terms: (
+                smoothed_apart(case, rules) if case.options.smoothing and case.options.form == "probs" else terms
+            ),
+        ),
+        example("sparse_categorical", [[2, 1, 1]], [0], form="probs"),
+        Remedy(K_TORCH, "torch.nn.functional.cross_entropy(prediction.clamp(1e-7, 1 - 1e-7).log(), target)"),
+    ),
+    Entry(
+        "cached-logits",
+        "The output of a Keras softmax or sigmoid remembers its logits, and the loss uses those, whichever "
+        "activation it was and whatever `from_logits` says. `ignore_class` and squeezing lose them.",
+        (K_TF,),
+        reads_logits,
+        Effect(case=_without_activation),
+        example("categorical", [[30, 0]], [[0, 1]], form="probs", activation="softmax"),
+        Remedy(K_JAX, "keras.losses.CategoricalCrossentropy(from_logits=True)(target, prediction)"),
+    ),
+    Entry(
+        "log-floor",
+        "Binary cross-entropy keeps each logarithm above -100, and p(1-p) in its gradient above 1e-12.",
+        (TORCH, K_TORCH),
+        lambda case: case.loss == "bce" and _near_certain(case),
+        ruling(log_floor=-100.0, variance_floor=float(np.float32(1e-12))),
+        example("bce", [[0, 1]], [[1, 0]]),
+        shown_by=(TORCH,),
+    ),
+    Entry(
+        "rejects-nan-probability",
+        "Binary cross-entropy raises on a NaN probability. On a GPU that is a device-side assertion.",
+        (TORCH, K_TORCH),
+        lambda case: case.loss == "bce" and np.isnan(case.prediction).any(),
+        Effect(raises="RuntimeError"),
+        example("bce", [[np.nan]], [[1]]),
+    ),
+    Entry(
+        "half-squared-error",
+        "`l2_loss` is half the squared error.",
+        (OPTAX,),
+        lambda case: case.loss == "mse" and case.options.entry == "variant",
+        ruling(factor=0.5),
+        example("mse", X, T, **{**UNREDUCED, "entry": "variant"}),
+        Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='none') / 2"),
+    ),
+)

@@ -1,0 +1,73 @@
+"""A ledger entry: one way in which some implementations depart from the textbook."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..case import Case, Options, has_labels
+from ..formats import FORMATS
+from ..losses import LOSSES
+from ..reference.expectation import Effect
+
+K_TF, K_JAX, K_TORCH = KERAS = ("keras-tensorflow", "keras-jax", "keras-torch")
+TORCH, TF_NN, OPTAX = "torch", "tf.nn", "optax"
+
+
+class Remedy(NamedTuple):
+    """An expression over the example's inputs. For a convention it reproduces the entry's answer
+    in another framework; for a defect it gives the right answer."""
+
+    on: str
+    code: str
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    name: str
+    summary: str
+    implementations: tuple[str, ...]
+    when: Callable[[Case], Any]
+    effect: Effect
+    example: Case
+    remedy: Remedy | None = None
+    versions: tuple[str, ...] = ()  # requirements, outside which the entry explains nothing
+    modes: tuple[str, ...] = ("eager", "graph", "compiled")  # the example runs in the first
+    devices: tuple[str, ...] = ("cpu", "cuda")
+    shown_by: tuple[str, ...] = ()  # the implementations on which the example shows it, if not all
+    shown_in: tuple[str, ...] = ()  # likewise the versions
+    shown_on: tuple[str, ...] = ("cpu", "cuda")  # and the devices
+    link: str = ""
+
+    @property
+    def family(self) -> str:
+        return f"example-{self.name}"
+
+
+def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", **settings: Any) -> Case:
+    """A literal case, with an upstream gradient of 1. By default a loss class with its mean reduction."""
+    format = FORMATS[dtype]
+    arrays = {name: format.round(settings.pop(name)) for name in ("weight", "positive") if name in settings}
+    defaults = {"form": next(iter(LOSSES[loss].formulas)), "entry": "class", "reduction": "mean"}
+    options = Options(**{**defaults, **settings}, pos_weight="positive" in arrays)
+    target = np.array(target) if has_labels(loss, options) else format.round(target)
+    weights = arrays.get("weight"), arrays.get("positive")
+    return Case(loss, "", options, dtype, format.round(prediction), target, *weights, upstream=np.ones(1))
+
+
+UNREDUCED: dict[str, Any] = {"entry": "function", "reduction": "none"}
+Z, Y = [[2, 1, 0], [0, 1, 3]], [0, 2]
+X, T = [[1, -2], [0.5, 3]], [[1, 0], [0, 1]]
+
+
+def over_classes(case: Case) -> bool:
+    return LOSSES[case.loss].over_classes
+
+
+def class_logits(case: Case) -> bool:
+    return case.options.form == "logits" and over_classes(case)
+
+
+def class_probabilities(case: Case) -> bool:
+    return case.options.form == "probs" and over_classes(case)

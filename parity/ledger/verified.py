@@ -1,0 +1,22 @@
+"""Where every entry's example has been run. There, an example that does not show its entry fails."""
+
+from ..versions import Versions
+from .entry import Entry
+
+VERIFIED: dict[str, tuple[dict[str, str], ...]] = {
+    "cpu": (
+        {"torch": "2.13.0", "tensorflow": "2.22.1", "keras": "3.16.0", "jax": "0.10.2", "optax": "0.2.9"},
+    ),
+    "cuda": (),
+}
+
+
+def claimed(versions: Versions, device: str) -> bool:
+    packages = [name for name in versions if name != "numpy"]
+    return any(all(known.get(name) == versions.release(name) for name in packages) for known in VERIFIED[device])
+
+
+def should_show(entry: Entry, implementation: str, versions: Versions, device: str) -> bool:
+    """Whether the entry says that its example shows it here."""
+    among = entry.shown_by or entry.implementations
+    return implementation in among and device in entry.shown_on and versions.meet(*entry.shown_in)

@@ -1,0 +1,114 @@
+"""What a loss formula takes and gives. docs/budget.md derives the error units."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..formats import FLOAT32, Array, Format
+
+MULTIPLIER = 4  # budget = MULTIPLIER * unit, for every loss and framework
+
+
+class Estimate(NamedTuple):
+    """Exact values, and how far a right implementation may be from them."""
+
+    exact: Array
+    unit: Array  # inf where any result will do
+    fragile: Any = False  # where NaN or inf is right too: a step on the way overflows or is undefined
+
+    def where(self, mask: Any, exact: Any, unit: Any = 0.0, fragile: Any = False) -> "Estimate":
+        """A copy with other content under the mask."""
+        return Estimate(*(np.where(mask, *pair) for pair in zip((exact, unit, fragile), self, strict=True)))
+
+    def plus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.exact + other.exact, self.unit + other.unit, self.fragile | other.fragile)
+
+    def times(self, factor: Any) -> "Estimate":
+        return Estimate(self.exact * factor, self.unit * np.abs(factor), self.fragile)
+
+
+class Terms(NamedTuple):
+    """A loss and its gradient with respect to the prediction."""
+
+    value: Estimate
+    gradient: Estimate
+
+
+class Rules(NamedTuple):
+    """The reference's parameters. The defaults are the textbook; the ledger changes them."""
+
+    format: Format = FLOAT32  # of the arithmetic
+    clip: tuple[float, float] | None = None  # bounds on probabilities
+    clip_slope: float = 1.0  # the clip's derivative at a bound
+    renormalise: str = "never"  # or "before" or "after" clipping
+    log_shift: float = 0.0  # added to a probability inside the logarithm
+    log_floor: float = -np.inf
+    variance_floor: float = 0.0  # least p(1-p) in the gradient of binary cross-entropy
+    last_axis_mean: bool = False
+    denominator: str = "kept"  # or "weights", "given_weights" or "rows"
+    empty_mean: float = np.nan
+    factor: float = 1.0
+    blur: float = 0.0  # relative error that the prediction takes on before it is used
+
+    # The reference works in float64, so its own rounding counts as well.
+    @property
+    def u(self) -> float:
+        return self.format.u + 2.0**-53
+
+    @property
+    def u_sum(self) -> float:
+        return self.format.u_sum + 2.0**-53
+
+
+class Operands(NamedTuple):
+    """A formula's inputs, classes last."""
+
+    x: Array
+    t: Array  # dense and smoothed; for a loss over classes, class weights are multiplied in
+    pos_weight: Any = 1.0
+    blur: Any = None  # bounds the absolute error that x already has
+
+
+Formula = Callable[[Operands, Rules], Terms]
+
+
+class Loss(NamedTuple):
+    name: str
+    target: str  # "labels", "distribution", "binary" or "values"
+    formulas: dict[str, Formula]  # by form of prediction
+    options: dict[str, tuple[Any, ...]]  # what it takes beyond the options that all losses share
+
+    @property
+    def over_classes(self) -> bool:
+        return self.target in ("labels", "distribution")
+
+
+def total(terms: Array) -> Array:
+    """The sum over the last axis, which is kept."""
+    return np.add.reduce(terms, -1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def sum_error(terms: Array, u: float) -> Array:
+    """Bounds the rounding error of `total`, in any order of summation.
+
+    An addition loses no more than u times the whole sum, and no more than its smaller operand.
+    """
+    size = np.abs(terms)
+    losses = np.minimum(size, u * total(size))
+    return total(losses) - np.maximum.reduce(losses, -1, keepdims=True, initial=0)  # type: ignore[no-any-return]
+
+
+def weigh(weight: Any, values: Array) -> Array:
+    """weight * values, where 0 * inf is 0."""
+    return np.where(weight == 0, 0.0, weight * values)
+
+
+def clipped(p: Array, error: Any, rules: Rules) -> tuple[Array, Any, Any]:
+    """Clipped probabilities, the clip's slope, and where an error in p could change that slope."""
+    if rules.clip is None:
+        return p, 1.0, False
+    low, high = rules.clip
+    slope = np.where((p == low) | (p == high), rules.clip_slope, ~((p < low) | (p > high)))
+    doubtful = np.minimum(np.abs(p - low), np.abs(p - high)) < MULTIPLIER * error
+    return np.minimum(np.maximum(p, low), high), slope, doubtful

@@ -1,0 +1,1 @@
+"""The NumPy reference: what a case should give, and how far a right answer may be from that."""

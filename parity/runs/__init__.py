@@ -1,0 +1,1 @@
+"""Runs: their records, their files, and the differences between two."""

@@ -1,0 +1,103 @@
+"""What a run keeps."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..formats import Array
+
+VERDICTS = ("agrees", "by_design", "known_defect", "recorded", "unsupported", "not_run", "fails")
+RIGHT, WRONG = ("agrees", "by_design"), ("known_defect", "fails")
+SAMPLE = 64
+
+
+def sampled(value_size: int, size: int) -> Any:
+    """Indexes the elements that a run keeps, of a value and its gradient laid end to end."""
+    if size <= SAMPLE:
+        return slice(None)
+    taken = min(value_size, SAMPLE // 4)
+    spans = ((0, value_size - 1, taken), (value_size, size - 1, min(size - value_size, SAMPLE - taken)))
+    return np.concatenate([start + np.arange(count) * (end - start) // max(count - 1, 1) for start, end, count in spans])
+
+
+class Seen(NamedTuple):
+    """What a framework did, in brief."""
+
+    error: str = ""  # an exception's type name, "crash" or "hang"
+    value_shape: tuple[int, ...] = ()
+    value_dtype: str = ""
+    gradient_shape: tuple[int, ...] = ()
+    gradient_dtype: str = ""
+    faults: tuple[str, ...] = ()
+
+
+class Worst(NamedTuple):
+    """The element that is furthest over its budget."""
+
+    place: str  # such as gradient[2, 0]
+    expected: float
+    actual: float
+    budget: float
+
+
+class Result(NamedTuple):
+    id: str
+    inputs: str  # a hash
+    verdict: str
+    seen: Seen
+    digest: int = 0  # of the output's bits
+    sample: Array = np.empty(0)  # of the output
+    conventions: tuple[str, ...] = ()  # that were asserted
+    defects: tuple[str, ...] = ()  # that explain a wrong answer
+    usage: float = 0.0  # the largest error over budget, against the by-design answer
+    relative_error: float = 0.0  # the value's largest
+    problem: str = ""
+    worst: Worst | None = None
+    expected: Array = np.empty(0)  # for a wrong answer, the right values and then the budgets of the sample
+    gone: str = ""  # the ledger entry that this example no longer shows
+    cpu_gap: float | None = None  # on a GPU, the distance from the CPU's result over their summed budgets
+
+
+class Gap(NamedTuple):
+    """Checks that were not run, which are counted and not listed."""
+
+    implementation: str
+    loss: str
+    dtype: str
+    mode: str
+    device: str
+    verdict: str
+    reason: str
+
+
+@dataclass
+class Run:
+    settings: dict[str, Any]  # the selection and the seed
+    environment: dict[str, Any]
+    results: list[Result] = field(default_factory=list)
+    gaps: Counter[Gap] = field(default_factory=Counter)
+    complete: bool = True
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(result.verdict for result in self.results)
+        for gap, count in self.gaps.items():
+            counts[gap.verdict] += count
+        return {verdict: counts[verdict] for verdict in VERDICTS}
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.verdict == "fails"]
+
+    @property
+    def judged(self) -> int:
+        return sum(result.verdict != "recorded" for result in self.results)
+
+    @property
+    def status(self) -> int:
+        """The exit status: 0 nothing found, 1 a finding, 2 could not run."""
+        if not self.complete or not self.judged:
+            return 2
+        return int(bool(self.failures))

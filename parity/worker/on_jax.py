@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .runtime import Evaluate, Runtime, cycled
+
+
+class Backend(Runtime):
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        jax.config.update("jax_default_device", jax.devices(device)[0])
+        jax.config.update("jax_default_matmul_precision", "highest")
+
+    def gpu(self) -> str:
+        first = jax.devices()[0]
+        return str(first.device_kind) if "cuda" in repr(first).lower() else ""
+
+    def tensor(self, array: Any, dtype: str, memory: str = "contiguous") -> Any:
+        array = np.array(array, jnp.dtype(dtype))
+        return jnp.asarray(array, array.dtype) if dtype == "float64" else jax.device_put(array)
+
+    def read(self, tensor: Any) -> tuple[Any, str, str]:
+        array = np.asarray(tensor)
+        array = array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
+        return array, tensor.dtype.name, "cpu" if next(iter(tensor.devices())).platform == "cpu" else "cuda"
+
+    def differentiate(self, forward: Callable[..., Any], mode: str) -> Evaluate:
+        def evaluate(tensors: dict[str, Any], upstream: Any) -> tuple[Any, Any]:
+            value, pull_back = jax.vjp(lambda x: forward(**{**tensors, "prediction": x}), tensors["prediction"])
+            seed = cycled(upstream, value.shape).astype(value.dtype)
+            return value, pull_back(self.tensor(seed, value.dtype.name) if mode == "eager" else seed)[0]
+
+        if mode == "eager":
+            return evaluate
+        executables: list[Any] = []
+
+        def compiled(tensors: dict[str, Any], upstream: Any) -> tuple[Any, Any]:
+            if not executables:  # compiled ahead of time, so nothing can fall back
+                executables.append(jax.jit(evaluate).lower(tensors, upstream).compile())
+            value, gradient = executables[0](tensors, upstream)
+            return value, gradient
+
+        return compiled

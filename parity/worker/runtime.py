@@ -1,0 +1,57 @@
+"""What the worker needs of a framework: tensors, and a value with its gradient."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, Callable
+
+import numpy as np
+
+# (tensors by name, upstream values) -> (value, gradient)
+Evaluate = Callable[[dict[str, Any], Any], tuple[Any, Any]]
+
+
+class NotCompiled(Exception):
+    """A graph or compiled mode ran eagerly."""
+
+
+class Runtime(ABC):
+    mutable = False  # whether a call could change its inputs
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def gpu(self) -> str:
+        """The name of the CUDA device that the framework sees, if any."""
+        return ""
+
+    def numerics(self) -> dict[str, Any]:
+        """Settings that move results."""
+        return {}
+
+    def obstacles(self) -> dict[str, str]:
+        """The modes that this machine cannot run, with the reason."""
+        return {}
+
+    def healthy(self) -> bool:
+        """Whether the process is still fit for work after an exception."""
+        return True
+
+    @abstractmethod
+    def tensor(self, array: Any, dtype: str, memory: str = "contiguous") -> Any:
+        """A tensor that shares no memory with the array."""
+
+    @abstractmethod
+    def read(self, tensor: Any) -> tuple[Any, str, str]:
+        """A tensor's values, the name of its dtype, and its kind of device."""
+
+    @abstractmethod
+    def differentiate(self, forward: Callable[..., Any], mode: str) -> Evaluate:
+        """Prepare a function for one set of shapes and dtypes."""
+
+
+def cycled(upstream: Any, shape: Any) -> Any:
+    size = 1
+    for length in shape:
+        size *= length
+    return upstream[np.arange(size) % len(upstream)].reshape(tuple(shape))

@@ -1,0 +1,78 @@
+"""The worker's loop.
+
+It reads one line of JSON that says what to load and answers with one line. After that each line names
+a file of requests; the outcomes go one by one into a file beside it, and an empty line says that all are there.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import importlib.util
+import json
+import os
+import pickle
+import platform
+import signal
+import sys
+import warnings
+from typing import Any
+
+from .calls import Caller
+from .wire import PROTOCOL, RESTART, Request, pack
+
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the controller ends its workers
+    orders, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # whatever a framework prints goes to the log
+    warnings.simplefilter("ignore")
+    gc.disable()  # imports make millions of objects and free few
+    caller, greeting = _load(**json.loads(orders.readline()))
+    gc.freeze()
+    gc.enable()
+    print(json.dumps(greeting), file=replies)
+    if caller:
+        for line in orders:
+            _answer(caller, *json.loads(line))
+            print(file=replies)
+    os._exit(0)
+
+
+def _load(backend: str, modules: dict[str, str], device: str, setup: str) -> tuple[Caller | None, dict[str, Any]]:
+    """Import the modules, by the names that programs use for them."""
+    names = ["numpy", *modules.values()]
+    absent = [name for name in names if importlib.util.find_spec(name, __package__) is None]
+    if absent:
+        return None, {"absent": f"{absent[0]} is not installed"}
+    try:
+        namespace: dict[str, Any] = {alias: importlib.import_module(name, __package__) for alias, name in modules.items()}
+        runtime = importlib.import_module(f".on_{backend}", __package__).Backend(device)
+        namespace["device"] = device
+        exec(setup, namespace)
+        greeting = {
+            "python": platform.python_version(),
+            "versions": {name: str(sys.modules[name].__version__) for name in names if not name.startswith(".")},
+            "gpu": runtime.gpu(),
+            "numerics": runtime.numerics(),
+            "obstacles": runtime.obstacles(),
+        }
+    except Exception as error:
+        return None, {"error": f"{type(error).__name__}: {error}"}
+    return Caller(runtime, namespace), greeting
+
+
+def _answer(caller: Caller, path: str, start: int) -> None:
+    with open(path, "rb") as file:
+        requests = pickle.load(file)
+    folder = os.path.dirname(path)
+    # Unbuffered, so that after a crash the file shows which request was being served.
+    with open(f"{path}.{start}", "wb", buffering=0) as file:
+        for request in requests[start:]:
+            outcome = caller(Request(*request))
+            arrays = outcome[:2] if outcome.error else (pack(outcome.value, folder), pack(outcome.gradient, folder))
+            file.write(pickle.dumps((*arrays, *outcome[2:]), PROTOCOL))
+            if outcome.error and not caller.runtime.healthy():
+                os._exit(RESTART)

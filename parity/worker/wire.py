@@ -1,0 +1,54 @@
+"""What travels between controller and worker: plain values only, since their NumPy versions may differ."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MAPPED_BYTES = 1 << 20  # larger arrays travel as files of their own, which the reader maps
+PROTOCOL = 4
+RESTART = 75  # the exit status of a worker that answered, but is no longer fit for work
+
+
+class Request(NamedTuple):
+    source: str  # defines forward(prediction, ...)
+    settings: tuple[str, str]  # statements that set and that restore global state
+    mode: str
+    inputs: dict[str, tuple[Any, str]]  # each a packed array and the dtype to give it
+    upstream: list[float]  # repeats over the value's shape
+    memory: str
+    pipeline: bool
+    repeat: bool
+
+
+class Outcome(NamedTuple):
+    """What a framework did. Arrays are packed on the way."""
+
+    value: Any = None
+    gradient: Any = None
+    value_dtype: str = ""
+    gradient_dtype: str = ""
+    device: str = ""
+    faults: tuple[str, ...] = ()  # seen by the worker: a changed input, no compilation, another result on repeat
+    error: str = ""  # an exception's type name, "crash" or "hang"
+    message: str = ""
+
+
+def pack(array: Any, folder: str) -> tuple[str, tuple[int, ...], bytes | str]:
+    if array.nbytes < MAPPED_BYTES:
+        return array.dtype.str, array.shape, array.tobytes()
+    handle, path = tempfile.mkstemp(dir=folder)
+    with os.fdopen(handle, "wb") as file:
+        array.tofile(file)
+    return array.dtype.str, array.shape, path
+
+
+def unpack(packed: tuple[str, tuple[int, ...], bytes | str]) -> Any:
+    """A read-only array."""
+    dtype, shape, data = packed
+    if isinstance(data, bytes):
+        return np.ndarray(shape, dtype, data)
+    return np.asarray(np.memmap(data, dtype, "r", shape=shape))
