@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from itertools import product
+from typing import NamedTuple
 
 from .adapters import ADAPTERS
-from .adapters.base import Adapter
 from .case import Case, Check, Options, Spec, has_labels
 from .cases import space
 from .cases.build import FAMILIES, SPOILERS, build, suits
@@ -21,10 +21,16 @@ from .versions import NEWEST
 MODES, DEVICES, PROFILES = ("eager", "graph", "compiled"), ("cpu", "cuda"), ("quick", "full")
 EAGER, TRACED = MODES[:1], MODES[:2]
 PIPELINES = {"bce": "sigmoid", "sparse_categorical": "softmax", "categorical": "softmax", "mse": "none"}
-# The options are crossed within each of these vocabularies, so that no pair is spent on a row that a framework cannot say.
-DIALECTS = ("torch", "keras-jax", "tf.nn", "optax", "numpy")
+CROSSED = [name for name, family in FAMILIES.items() if family.group == "crossed"]
+# Whose vocabulary, and whether to keep labels' classes last: two Keras backends raise otherwise, hiding the rest of the row.
+DIALECTS = (("torch", False), ("keras-torch", False), ("keras-jax", True), ("tf.nn", False), ("optax", False))
 
-Planned = tuple[Spec, tuple[str, ...]]  # a case, and its modes
+
+
+class Planned(NamedTuple):
+    spec: Spec
+    modes: tuple[str, ...] = EAGER
+    on_jax: bool = True  # JAX compiles each operation anew for every shape and dtype, so `quick` spares it some
 
 
 @dataclass(frozen=True)
@@ -63,12 +69,12 @@ def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None
 def planned(selection: Selection) -> Iterator[Planned]:
     """In an order that keeps equal calls, which share compiled code, together."""
     for loss in selection.losses or LOSSES:
-        for spec, modes in _profile(loss, selection.profile == "full"):
+        for case in _profile(loss, selection.profile == "full"):
             if selection.modes:
-                modes = tuple(mode for mode in modes if mode in selection.modes)
-            wanted = spec.dtype in (selection.dtypes or FORMATS)
-            if modes and wanted and (not selection.families or spec.family in selection.families):
-                yield spec, modes
+                case = case._replace(modes=tuple(mode for mode in case.modes if mode in selection.modes))
+            wanted = case.spec.dtype in (selection.dtypes or FORMATS)
+            if case.modes and wanted and (not selection.families or case.spec.family in selection.families):
+                yield case
 
 
 def case_for(spec: Spec, seed: int = 0) -> Case:
@@ -87,7 +93,7 @@ def read_check(text: str) -> Check:
         fits = not FAMILIES[family].shape or options.layout == "matrix"
         if fits and space.coherent(loss, options) and _takes(family, loss, options, dtype):
             return check
-    elif check.spec in dict(_specials(loss, full=True)):
+    elif any(check.spec == case.spec for case in _specials(loss, full=True)):
         return check
     raise ParityError(f"there is no check {text}: its family, options and dtype do not go together")
 
@@ -98,10 +104,11 @@ def _takes(family: str, loss: str, options: Options, dtype: str) -> bool:
 
 @cache
 def _profile(loss: str, full: bool) -> list[Planned]:
-    cases: dict[Spec, tuple[str, ...]] = {}
-    for spec, modes in (*_crossed(loss, full), *_shaped(loss, full), *_specials(loss, full)):
-        cases[spec] = max(cases.get(spec, ()), modes, key=len)
-    return sorted(cases.items(), key=lambda item: item[0].dtype)
+    cases: dict[Spec, Planned] = {}
+    for case in (*_plain(loss, full), *_crossed(loss, full), *_shaped(loss, full), *_specials(loss, full)):
+        _, modes, on_jax = cases.get(case.spec, case)
+        cases[case.spec] = Planned(case.spec, max(modes, case.modes, key=len), on_jax or case.on_jax)
+    return sorted(cases.values(), key=lambda case: case.spec.dtype)
 
 
 def _plain_rows(loss: str) -> list[Options]:
@@ -109,79 +116,86 @@ def _plain_rows(loss: str) -> list[Options]:
     return [Options(form, entry, reduction) for form, entry, reduction in settings]
 
 
+def _usual(options: Options) -> bool:
+    return (options.entry, options.reduction) in (("function", "none"), ("class", "mean"))
+
+
 @cache
 def option_rows(loss: str, strength: int) -> list[Options]:
+    """Options crossed within each framework's vocabulary, so that no pair is spent on a row that it cannot say."""
     rows: dict[Options, None] = {}
-    for adapter in map(ADAPTERS.__getitem__, DIALECTS):
-
-        def allowed(options: Options, adapter: Adapter = adapter) -> bool:
-            usable = space.coherent(loss, options) and space.dtypes(options)
-            return bool(usable) and not adapter.unsupported(Spec(loss, "", options, usable[0]), NEWEST)
-
-        base = adapter.base.but(form=next(iter(LOSSES[loss].formulas)))
-        rows |= dict.fromkeys(covering(space.factors(loss), strength, base, allowed))
+    for name, labels_last in DIALECTS:
+        base = ADAPTERS[name].base.but(form=next(iter(LOSSES[loss].formulas)))
+        rows |= dict.fromkeys(covering(space.factors(loss), strength, base, partial(_sayable, name, labels_last, loss)))
     return list(rows)
 
 
+def _sayable(implementation: str, labels_last: bool, loss: str, options: Options) -> bool:
+    usable = space.dtypes(options)
+    if not usable or not space.coherent(loss, options) or (labels_last and options.axis != -1 and has_labels(loss, options)):
+        return False
+    return not ADAPTERS[implementation].unsupported(Spec(loss, "", options, usable[0]), NEWEST)
+
+
+def _row(loss: str, options: Options, dtypes: Iterable[str], turn: int | None = None) -> Iterator[Spec]:
+    """The families of hard values under these options. Given a turn, the general ones take turns, a third each."""
+    for dtype in dtypes:
+        names = [name for name in CROSSED if _takes(name, loss, options, dtype)]
+        for number, name in enumerate(names):
+            if turn is None or FAMILIES[name].activated or FAMILIES[name].when or (number + turn) % 3 == 0:
+                yield Spec(loss, name, options, dtype)
+
+
+def _plain(loss: str, full: bool) -> Iterator[Planned]:
+    """Every family, in every dtype, with no options but the entry point and the reduction."""
+    for turn, options in enumerate(_plain_rows(loss)):
+        yield from map(Planned, _row(loss, options, FORMATS, None if full or _usual(options) else turn))
+        if _usual(options) and (full or options.entry == "function"):
+            yield from (Planned(spec, MODES) for spec in _row(loss, options, FORMATS if full else ["float32"]))
+
+
 def _crossed(loss: str, full: bool) -> Iterator[Planned]:
-    """Every family of hard values under every row of options."""
-    families = [name for name, family in FAMILIES.items() if family.group == "crossed"]
-
-    def row(options: Options, dtypes: Iterable[str], modes: tuple[str, ...]) -> Iterator[Planned]:
-        for dtype, name in product(dtypes, families):
-            if _takes(name, loss, options, dtype):
-                yield Spec(loss, name, options, dtype), modes
-
-    for options in _plain_rows(loss):
-        yield from row(options, FORMATS, EAGER)
-        if (options.entry, options.reduction) == ("function", "none"):
-            yield from row(options, FORMATS if full else ["float32"], MODES)
-        elif options.entry == "class" and full:
-            yield from row(options, ["float32"], MODES)
-    for number, options in enumerate(option_rows(loss, 2)):
+    for turn, options in enumerate(option_rows(loss, 2)):
+        usable, matrix = space.dtypes(options), options.layout == "matrix"
+        own = [usable[turn % len(usable)]]
+        for spec in _row(loss, options, usable) if full else _row(loss, options, own if matrix else usable[:1], turn):
+            modes = MODES if full and [spec.dtype] == own else TRACED if options.activation != "none" else EAGER
+            yield Planned(spec, modes, full or matrix or options.precision == "plain")
+    for turn, options in enumerate(option_rows(loss, 3) if full else ()):
         usable = space.dtypes(options)
-        in_turn = [usable[number % len(usable)]]
-        if full:
-            yield from row(options, usable, EAGER)
-            yield from row(options, in_turn, MODES)
-        else:  # JAX compiles every operation anew for each shape and dtype, so other layouts keep to one dtype
-            yield from row(options, usable if options.layout == "matrix" else usable[:1], EAGER)
-            if options.activation != "none":
-                yield from row(options, usable[:1], TRACED)
-    for number, options in enumerate(option_rows(loss, 3) if full else ()):
-        usable = space.dtypes(options)
-        yield from row(options, [usable[number % len(usable)]], EAGER)
+        yield from map(Planned, _row(loss, options, [usable[turn % len(usable)]], turn // len(usable)))
 
 
 def _shaped(loss: str, full: bool) -> Iterator[Planned]:
     """Fixtures and sizes, which bring their own shape."""
     plain, factors = _plain_rows(loss), space.factors(loss)
-    few = [options for options in plain if options.reduction == {"function": "none", "class": "mean"}[options.entry]]
-    first = plain[0].but(entry="class", reduction="mean")
-    extras = [first.but(**{name: factors[name][1]}) for name in ("ignore", "smoothing") if name in factors]
-    columns = [first.but(column=True)] * has_labels(loss, first)
-    rows = {"fixture": plain + columns, "size": few + extras + [first.but(entry="function")] + plain * full}
+    usual = list(filter(_usual, plain))
+    mean = plain[0].but(entry="class", reduction="mean")
+    extras = [mean.but(**{name: factors[name][1]}) for name in ("ignore", "smoothing") if name in factors]
+    columns = [mean.but(column=True)] * has_labels(loss, mean)
+    rows = {"fixture": plain + columns, "size": (plain if full else usual) + extras}
     for name, family in FAMILIES.items():
         for dtype, options in product(family.dtypes if full else family.quick, rows.get(family.group, ())):
             if _takes(name, loss, options, dtype):
-                compiled = full and options == few[0] and dtype in family.quick[:1]
-                yield Spec(loss, name, options, dtype), MODES if compiled else EAGER
+                first = dtype in family.quick[:1]
+                modes = MODES if full and first and family.group == "size" and options == plain[0] else EAGER
+                on_jax = full or (options in usual[:2] and (first or dtype in space.HALF))
+                yield Planned(Spec(loss, name, options, dtype), modes, on_jax)
 
 
 def _specials(loss: str, full: bool) -> Iterator[Planned]:
     """Invalid inputs, pipelines and the ledger's examples."""
-    form = next(iter(LOSSES[loss].formulas))
-    for (name, spoiler), options in product(SPOILERS.items(), _plain_rows(loss)):
-        if (options.entry, options.reduction) in (("function", "none"), ("class", "mean")):
-            for changes in spoiler.options:
-                spec = Spec(loss, name, options.but(**changes), "float32")
-                takes = "smoothing" not in changes or "smoothing" in LOSSES[loss].options
-                takes &= spec.options.layout in space.factors(loss)["layout"]
-                if takes and spoiler.when(build(Spec(loss, "ordinary", options, "float32"))):
-                    yield spec, MODES if full and name == "label-too-large" and loss == "cross_entropy" else EAGER
+    factors = space.factors(loss)
+    for options in filter(_usual, _plain_rows(loss)):
+        ordinary = build(Spec(loss, "ordinary", options, "float32"))
+        for name, spoiler in SPOILERS.items():
+            for changes in spoiler.options if spoiler.when(ordinary) else ():
+                if changes.keys() <= factors.keys() and changes.get("layout", "matrix") in factors["layout"]:
+                    compiled = full and (name, loss) == ("label-too-large", "cross_entropy")
+                    yield Planned(Spec(loss, name, options.but(**changes), "float32"), MODES if compiled else EAGER)
     if loss in PIPELINES:
-        options = Options("probs" if loss != "mse" else form, "class", "mean", activation=PIPELINES[loss])
-        yield Spec(loss, "pipeline", options, "float32"), EAGER
+        options = Options("values" if loss == "mse" else "probs", "class", "mean", activation=PIPELINES[loss])
+        yield Planned(Spec(loss, "pipeline", options, "float32"))
     for case, mode in EXAMPLES.values():
         if case.loss == loss:
-            yield case.spec, (mode,)
+            yield Planned(case.spec, (mode,))

@@ -43,6 +43,7 @@ class Keras(Adapter):
         if options.entry == "function":
             yield options.reduction != "none" or options.weights != "none", "reductions and weights in functions"
             yield options.precision == "mixed", "a dtype policy for functions"
+            yield options.column and spec.loss.startswith("bce"), "a way to reconcile (N,) and (N,1) in this function"
         else:
             yield sparse and options.axis != -1 and versions.meet("keras<3.10"), "a class axis in the sparse class"
             own_dtype = spec.dtype != "float32" and options.precision != "mixed"

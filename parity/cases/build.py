@@ -39,11 +39,10 @@ def kind_of(loss: str, options: Options) -> str:
 
 
 def suits(family: Family, loss: str, options: Options) -> bool:
-    return (
-        kind_of(loss, options) in family.kinds
-        and (family.activated or options.activation == "none")
-        and bool(family.when(options))
-    )
+    if options.activation == "softmax" and not LOSSES[loss].over_classes:
+        return family.name == "ordinary"  # elsewhere the loss turns on how the softmax rounds
+    activated = family.activated or options.activation == "none"
+    return activated and kind_of(loss, options) in family.kinds and (not family.when or family.when(options))
 
 
 def build(spec: Spec, seed: int = 0) -> Case:

@@ -96,7 +96,7 @@ class Family(NamedTuple):
     kinds: tuple[str, ...] = EVERY
     group: str = "crossed"  # how the plan uses it: "crossed", "fixture", "size" or "invalid"
     shape: tuple[int, int] | None = None  # rows and columns; None follows the layout
-    when: Callable[[Options], Any] = lambda options: True
+    when: Callable[[Options], bool] | None = None  # the options that it needs
     dtypes: tuple[str, ...] = tuple(FORMATS)
     quick: tuple[str, ...] = tuple(FORMATS)  # the dtypes of the quick profile
     activated: bool = False  # whether it also goes through an activation

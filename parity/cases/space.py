@@ -28,14 +28,16 @@ def coherent(loss: str, options: Options) -> bool:
     """Whether the options mean anything together."""
     labelled, vector = has_labels(loss, options), options.layout == "vector"
     single = options.layout in ("single", "singles")
+    # The reference takes one upstream gradient a row through a softmax.
+    mixes_elements = options.activation == "softmax" and not LOSSES[loss].over_classes
     return not (
         (options.ignore is not None and not labelled)
         or (options.column and not (labelled or single))
         or (options.target_dtype != "natural" and options.target == "soft")
         or (options.target_dtype == "float" and not labelled)
-        or (vector and options.weights in ("row", "column"))
+        or ((vector or (options.column and options.layout == "singles")) and options.weights in ("row", "column"))
         or (options.activation != "none" and options.precision == "mixed")
-        or (options.activation == "softmax" and single)
+        or (mixes_elements and (single or options.reduction == "none" or options.weights == "class"))
     )
 
 

@@ -38,7 +38,8 @@ class Subject:
     def applicable(self, entries: Entries) -> Entries:
         for entry in entries:
             if entry not in self._conditions:
-                self._conditions[entry] = bool(entry.when(self.case))
+                with np.errstate(all="ignore"):
+                    self._conditions[entry] = bool(entry.when(self.case))
         return tuple(entry for entry in entries if self._conditions[entry])
 
     @cached_property
@@ -107,6 +108,9 @@ class Judge(NamedTuple):
     def symptoms(self, subject: Subject, observation: Observation) -> Entries:
         """The fewest known defects whose predicted symptom is what was seen."""
         conventions, suspects = subject.applicable(self.conventions), subject.applicable(self.defects)
+        for restate in [entry.effect.case for entry in conventions + suspects if entry.effect.case]:  # one may bring on another
+            induced = Subject(restate(subject.case)).applicable(self.defects)
+            suspects = tuple(entry for entry in self.defects if entry in suspects or entry in induced)
         subsets = chain.from_iterable(combinations(suspects, size + 1) for size in range(len(suspects)))
         return next((subset for subset in subsets if observation.usage(subject.expect(conventions + subset)) <= 1), ())
 

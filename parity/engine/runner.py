@@ -71,11 +71,13 @@ class Runner:
             self.pool.stop()  # their queues hold answers that nobody will collect
             raise
 
-    def _find_route(self, spec: Spec, modes: tuple[str, ...]) -> tuple[list[Target], list[Gap]]:
+    def _find_route(self, spec: Spec, modes: tuple[str, ...], on_jax: bool) -> tuple[list[Target], list[Gap]]:
         """Where cases with these options run, and where they do not."""
         targets, gaps = [], []
         for name in self.implementations:
             adapter = ADAPTERS[name]
+            if adapter.backend == "jax" and not on_jax:
+                continue
             lack = adapter.unsupported(spec, self.pool.versions(name))
             for device, mode in product(self.devices, modes):
                 if mode in adapter.modes and device in adapter.devices:
@@ -88,8 +90,8 @@ class Runner:
 
     def _batches(self, plan: Iterable[Planned]) -> Iterator[_Batch]:
         batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
-        for spec, modes in plan:
-            targets, gaps = self._route(spec._replace(family="pipeline" * (spec.family == "pipeline")), modes)
+        for spec, modes, on_jax in plan:
+            targets, gaps = self._route(spec._replace(family="pipeline" * (spec.family == "pipeline")), modes, on_jax)
             self.gaps.update(gaps)
             batch.cases.append(checks := [])
             shared = Subject(case_for(spec, self.seed)) if targets else None

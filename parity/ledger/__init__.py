@@ -2,9 +2,9 @@
 
 from ..case import Case
 from .conventions import CONVENTIONS
+from .defects import DEFECTS
 from .entry import Entry
 
-DEFECTS: tuple[Entry, ...] = ()
 ENTRIES: dict[str, Entry] = {entry.name: entry for entry in (*CONVENTIONS, *DEFECTS)}
 EXAMPLES: dict[str, tuple[Case, str]] = {
     entry.family: (entry.example.but(family=entry.family), entry.modes[0]) for entry in ENTRIES.values()

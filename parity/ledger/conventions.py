@@ -4,7 +4,7 @@ import numpy as np
 
 from ..case import Case
 from ..formats import FLOAT32
-from ..losses.terms import Rules, Terms
+from ..losses.terms import Estimate, Rules, Terms
 from ..reference.expectation import Effect, ruling
 from ..reference.reduction import label_weights
 from ..reference.rows import unreduced
@@ -60,13 +60,28 @@ def smoothed_apart(case: Case, rules: Rules, label_part: Terms | None = None) ->
 def reads_logits(case: Case) -> bool:
     """Whether Keras on TensorFlow finds the logits behind an activation."""
     options = case.options
-    squeezed = options.column and options.layout == "singles"
-    return options.activation in ("softmax", "sigmoid") and options.ignore is None and not squeezed
+    return options.activation in ("softmax", "sigmoid") and options.ignore is None and not _squeezed(case)
 
 
-def _without_activation(case: Case) -> Case:
+def _squeezed(case: Case) -> bool:
+    return case.options.column and case.options.layout == "singles"
+
+
+def _unsqueezed(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return Terms(terms.value, _with_last_axis(terms.gradient))
+
+
+def _with_last_axis(estimate: Estimate) -> Estimate:
+    return Estimate(*(part[..., None] for part in np.broadcast_arrays(*estimate)))
+
+
+def from_cached_logits(case: Case, rules: Rules, _: Terms | None = None) -> Terms:
     loss = "bce_with_logits" if case.loss == "bce" else case.loss
-    return case.but(loss=loss, form="logits", activation="none")
+    return unreduced(case.but(loss=loss, form="logits", activation="none"), rules)
+
+
+def _as_column(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return Terms(_with_last_axis(terms.value), terms.gradient)
 
 
 CONVENTIONS = (
@@ -131,6 +146,25 @@ CONVENTIONS = (
         ruling(last_axis_mean=True),
         example("mse", X, T, reduction="sum"),
         Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='none').mean(-1).sum()"),
+    ),
+    Entry(
+        "column-weights-keep-axis",
+        "Sample weights shaped (N,1) give unreduced losses that shape too.",
+        KERAS,
+        lambda case: case.options.weights == "column" and case.options.reduction == "none" and case.prediction.ndim == 2,
+        Effect(result=_as_column),
+        example("cross_entropy", Z, Y, weights="column", weight=[1, 3], reduction="none"),
+        Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction, target, reduction='none')[:, None] * weight"),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "squeezes-prediction",
+        "A prediction (N,T,1) against targets (N,T) is squeezed, so the last-axis mean then runs over T.",
+        KERAS,
+        _squeezed,
+        Effect(case=lambda case: case.but(prediction=case.prediction[..., 0], target=case.target[..., 0]), result=_unsqueezed),
+        example("mse", [[[1], [3]]], [[[0], [0]]], layout="singles", column=True, reduction="sum"),
+        Remedy(K_TORCH, "torch.nn.functional.mse_loss(prediction[..., 0], target, reduction='none').mean(-1).sum()"),
     ),
     Entry(
         "no-nll",
@@ -200,7 +234,7 @@ CONVENTIONS = (
         "activation it was and whatever `from_logits` says. `ignore_class` and squeezing lose them.",
         (K_TF,),
         reads_logits,
-        Effect(case=_without_activation),
+        Effect(rows=from_cached_logits),
         example("categorical", [[30, 0]], [[0, 1]], form="probs", activation="softmax"),
         Remedy(K_JAX, "keras.losses.CategoricalCrossentropy(from_logits=True)(target, prediction)"),
     ),

@@ -45,7 +45,7 @@ class Entry:
         return f"example-{self.name}"
 
 
-def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", **settings: Any) -> Case:
+def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", /, **settings: Any) -> Case:
     """A literal case, with an upstream gradient of 1. By default a loss class with its mean reduction."""
     format = FORMATS[dtype]
     arrays = {name: format.round(settings.pop(name)) for name in ("weight", "positive") if name in settings}

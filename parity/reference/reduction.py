@@ -79,11 +79,17 @@ def reduced(case: Case, rules: Rules, terms: Terms) -> Terms:
         if options.mean:
             count, error = denominator(case, rules, shape)
             share = 1 / count if count else rules.empty_mean
-            value, slope = value.times(share), slope * share
+            value, slope = value.times(share), slope * (share if count else 0.0)
+            if np.isnan(share):  # 0/0 has no gradient: 0 and NaN both do
+                terms = Terms(terms.value, terms.gradient._replace(fragile=_counted(case)))
         value = rounded(value, rules, error)
     if rules.factor != 1:
         value = value.times(rules.factor)
     return Terms(value, _backward(case, rules, terms.gradient, np.asarray(slope), error))
+
+
+def _counted(case: Case) -> Any:
+    return case.kept[..., None] if case.labelled else True
 
 
 def _backward(case: Case, rules: Rules, local: Estimate, slope: Array, error: float) -> Estimate:

@@ -38,7 +38,7 @@ class Backend(Runtime):
             if mode == "eager":
                 seed = self.tensor(cycled(upstream, value.shape), value.dtype.name)
             else:
-                seed = tf.gather(upstream, tf.range(tf.size(value)) % len(upstream))
+                seed = tf.gather(upstream, tf.range(tf.size(value)) % upstream.shape[0])
                 seed = tf.cast(tf.reshape(seed, tf.shape(value)), value.dtype)
             return value, tf.convert_to_tensor(tape.gradient(value, tensors["prediction"], seed))
 

@@ -25,6 +25,10 @@ def _weigh(weight: Any, values: Any) -> Any:
     return np.where(weight == 0, np.zeros_like(values), weight * values)
 
 
+def _ratio(weight: Any, values: Any) -> Any:
+    return np.where(weight == 0, np.zeros_like(values), weight / values)
+
+
 def log_softmax(x: Any) -> Result:
     shifted = x - x.max(-1, keepdims=True)
     result = shifted - np.log(_total(np.exp(_wide(shifted)))).astype(x.dtype)
@@ -53,12 +57,12 @@ def cross_entropy(x: Any, t: Any) -> tuple[Any, Any]:
 
 
 def categorical(p: Any, t: Any) -> tuple[Any, Any]:
-    return nll(np.log(p), t)[0], np.where(t == 0, np.zeros_like(p), -t / p)
+    return nll(np.log(p), t)[0], -_ratio(t, p)
 
 
 def bce(p: Any, t: Any) -> tuple[Any, Any]:
     value = -_weigh(t, np.log(p)) - _weigh(1 - t, np.log1p(-p))
-    return value, _weigh(1 - t, 1 / (1 - p)) - _weigh(t, 1 / p)
+    return value, _ratio(1 - t, 1 - p) - _ratio(t, p)
 
 
 def bce_with_logits(x: Any, t: Any, pos_weight: Any = 1) -> tuple[Any, Any]:

@@ -1,0 +1,133 @@
+"""Defects that an option, a shape or a kind of target brings out, in any precision."""
+
+import numpy as np
+
+from ...case import Case
+from ...losses.cross_entropy import surprisal
+from ...losses.terms import Estimate, Rules, Terms, total
+from ...reference.expectation import Effect, ruling
+from ...reference.rows import dense_target
+from ..conventions import from_cached_logits, reads_logits, smoothed_apart
+from ..entry import K_JAX, K_TF, K_TORCH, KERAS, TF_NN, TORCH, UNREDUCED, Entry, Remedy, X, T, Y, Z, example, over_classes
+from .symptoms import scores
+
+
+def _dense_logits(case: Case) -> bool:
+    return over_classes(case) and not case.labelled and (case.options.form == "logits" or reads_logits(case))
+
+
+def _as_if_targets_summed_to_one(case: Case, rules: Rules, terms: Terms) -> Terms:
+    p, _, error = surprisal(scores(case), rules)
+    shortfall = Estimate(p, p * error + rules.format.tiny).times(1 - total(dense_target(case)))
+    return Terms(terms.value, terms.gradient.plus(shortfall))
+
+
+def _flat_at_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return Terms(terms.value, terms.gradient.where(case.prediction == 0, 1 - case.target, rules.u))
+
+
+def _left_unreduced(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return Terms(Estimate(np.empty(0), np.empty(0)), terms.gradient)
+
+
+def _labels_on_axis_1(case: Case) -> bool:
+    return case.labelled and case.options.axis != -1
+
+
+_CHANNELS = example("sparse_categorical", [[[2, 0], [1, 1], [0, 3]]], [[0, 1]], layout="channels", **UNREDUCED)
+_CLASSES_LAST = "keras.losses.sparse_categorical_crossentropy(target, keras.ops.moveaxis(prediction, 1, -1), True)"
+
+DEFECTS = (
+    Entry(
+        "sparse-axis-rejected",
+        "The sparse loss takes `axis` but raises unless it is the last.",
+        (K_TF,),
+        _labels_on_axis_1,
+        Effect(raises="ValueError"),
+        _CHANNELS,
+        Remedy(K_TF, _CLASSES_LAST),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "sparse-axis-shape-check",
+        "The sparse loss checks the labels' shape as if the classes were last, so another `axis` raises "
+        "unless the lengths happen to match.",
+        (K_JAX,),
+        lambda case: _labels_on_axis_1(case) and case.target.shape != case.prediction.shape[:-1],
+        Effect(raises="ValueError"),
+        _CHANNELS,
+        Remedy(K_JAX, _CLASSES_LAST),
+    ),
+    Entry(
+        "strided-image-backward",
+        "The backward pass of `nll_loss` raises on four-dimensional input that is not stored contiguously.",
+        (TORCH, K_TORCH),
+        lambda case: (
+            case.memory == "transposed" and case.prediction.ndim == 4 and case.labelled and case.options.form != "logits"
+        ),
+        Effect(raises="RuntimeError"),
+        example("nll", -np.arange(8).reshape(1, 2, 2, 2), [[[0, 1], [1, 0]]], layout="image").but(memory="transposed"),
+        Remedy(TORCH, "torch.nn.functional.nll_loss(prediction.contiguous(), target)"),
+        shown_by=(TORCH,),
+    ),
+    Entry(
+        "empty-batch-not-reduced",
+        "A batch with no rows gives an empty tensor, not a scalar, whatever the reduction.",
+        KERAS,
+        lambda case: case.options.reduction != "none" and case.prediction.shape[:-1] == (0,),
+        Effect(result=_left_unreduced),
+        example("mse", np.empty((0, 2)), np.empty((0, 2)), reduction="sum"),
+        Remedy(K_TF, "keras.ops.sum(keras.losses.mean_squared_error(target, prediction))"),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "scalar-weight-not-broadcast",
+        "`mean_with_sample_weight` divides by a scalar weight once, not once a sample, and so gives the sum.",
+        KERAS,
+        lambda case: (
+            case.options.weights == "scalar" and case.options.reduction == "weighted_mean" and case.options.ignore is None
+        ),
+        ruling(denominator="given_weights"),
+        example("mse", X, T, weights="scalar", weight=2, reduction="weighted_mean"),
+        Remedy(
+            K_TF,
+            "keras.losses.MeanSquaredError('mean_with_sample_weight')(target, prediction, weight * keras.ops.ones(2))",
+        ),
+    ),
+    Entry(
+        "single-sample-not-normalised",
+        "For an unbatched sample, `mean_with_sample_weight` multiplies by the weight and never divides by it.",
+        KERAS,
+        lambda case: case.prediction.ndim == 1 and case.weight is not None and case.options.reduction == "weighted_mean",
+        Effect(case=lambda case: case.but(reduction="sum")),
+        example("mse", [1, 2], [0, 0], layout="vector", weights="scalar", weight=2, reduction="weighted_mean"),
+        Remedy(K_TF, "keras.losses.MeanSquaredError('mean_with_sample_weight')(target[None], prediction[None], weight[None])"),
+    ),
+    Entry(
+        "smoothing-misses-cached-logits",
+        "The sparse loss takes its label's part from the cached logits, but its smoothing from the activation's output.",
+        (K_TF,),
+        lambda case: case.labelled and case.options.smoothing and reads_logits(case),
+        Effect(rows=lambda case, rules, _: smoothed_apart(case, rules, from_cached_logits(case.but(smoothing=0.0), rules))),
+        example("sparse_categorical", [[30, 0]], [1], form="probs", activation="softmax", smoothing=0.1),
+        Remedy(K_TF, "keras.losses.SparseCategoricalCrossentropy(True, label_smoothing=0.1)(target, prediction)"),
+    ),
+    Entry(
+        "gradient-assumes-normalised-targets",
+        "The gradient is softmax - target, which is right only if the targets sum to 1. A row of zeros is no padding.",
+        (K_TF, TF_NN),
+        lambda case: _dense_logits(case) and (abs(total(dense_target(case)) - 1) > min(case.format.u, 1e-7)).any(),
+        Effect(rows=_as_if_targets_summed_to_one),
+        example("categorical", Z, [[1, 1, 0], [0, 0, 0]], target="soft", **UNREDUCED),
+        Remedy(TF_NN, "-tf.reduce_sum(target * tf.nn.log_softmax(prediction), -1)"),
+    ),
+    Entry(
+        "weighted-gradient-at-zero",
+        "At a logit of exactly 0, `weighted_cross_entropy_with_logits` has the gradient 1 - target.",
+        (TF_NN,),
+        lambda case: case.options.pos_weight and (case.prediction == 0).any(),
+        Effect(rows=_flat_at_zero),
+        example("bce_with_logits", [[0], [0]], [[1], [0]], positive=[3], **UNREDUCED),
+        Remedy(TF_NN, "(1 + (pos_weight - 1) * target) * tf.nn.sigmoid_cross_entropy_with_logits(target, prediction)"),
+    ),
+)

@@ -1,0 +1,107 @@
+"""Defects in how infinities and ignored rows are handled."""
+
+import numpy as np
+
+from ...case import Case
+from ...formats import Array
+from ...reference.expectation import Effect
+from ...reference.rows import dense_target
+from ..entry import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, TF_NN, TORCH, UNREDUCED, Entry, Remedy, example, over_classes
+from .symptoms import nan_at, scores, somewhere
+
+INF = np.inf
+
+
+def _normalised(case: Case) -> bool:
+    """Whether the framework takes a log-softmax of the prediction."""
+    return over_classes(case) and case.options.form != "probs"
+
+
+def _masked_without_mass(case: Case) -> Array:
+    rows = ((scores(case) == -INF) & (dense_target(case.but(smoothing=0.0) if case.labelled else case) == 0)).any(-1)
+    return np.asarray(rows & case.kept if case.labelled else rows)
+
+
+def _junk(case: Case) -> Array:
+    return np.asarray(~case.kept & ~np.isfinite(scores(case).max(-1)))[..., None]
+
+
+def _binary(case: Case) -> bool:
+    return case.loss == "bce_with_logits"
+
+
+def _surely_right(case: Case) -> Array:
+    target = dense_target(case)
+    return np.asarray(((case.prediction == INF) & (target == 1)) | ((case.prediction == -INF) & (target == 0)))
+
+
+DEFECTS = (
+    Entry(
+        "masked-logit-dense",
+        "A -inf logit whose target is 0 gives NaN, from 0 * inf.",
+        (TORCH, *KERAS, TF_NN, OPTAX),
+        somewhere(
+            _masked_without_mass, lambda case: _normalised(case) and not case.labelled and case.options.entry != "variant"
+        ),
+        nan_at(value=_masked_without_mass),
+        example("categorical", [[2, 1, -INF]], [[1, 0, 0]], **UNREDUCED),
+        Remedy(OPTAX, "optax.losses.safe_softmax_cross_entropy(prediction, target)"),
+    ),
+    Entry(
+        "masked-logit-sparse",
+        "A -inf logit gives NaN with labels too, which are made one-hot first.",
+        (K_JAX,),
+        somewhere(_masked_without_mass, lambda case: _normalised(case) and case.labelled),
+        nan_at(value=_masked_without_mass),
+        example("sparse_categorical", [[2, 1, -INF]], [0], **UNREDUCED),
+        Remedy(
+            K_JAX, "keras.losses.sparse_categorical_crossentropy(target, keras.ops.maximum(prediction, -1e9), True)"
+        ),
+    ),
+    Entry(
+        "junk-in-ignored-row",
+        "An ignored row that holds NaN, inf or only -inf has a gradient of NaN, while the loss stays finite.",
+        (TORCH,),
+        somewhere(_junk, lambda case: case.options.form == "logits" and case.options.ignore is not None),
+        nan_at(gradient=_junk),
+        example("cross_entropy", [[2, 1], [np.nan, 0]], [0, -100], ignore=-100),
+        Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction[target != -100], target[target != -100])"),
+    ),
+    Entry(
+        "clip-hides-nan",
+        "The clip gives a NaN probability the gradient 0, though the loss is NaN.",
+        (K_TF,),
+        lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
+        Effect(rows=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(np.isnan(scores(case)), 0.0))),
+        example("bce", [[np.nan]], [[1]]),
+    ),
+    Entry(
+        "infinite-logit-right",
+        "An infinite logit on the right side of its target gives NaN, not 0.",
+        (TORCH, *KERAS, TF_NN, OPTAX),
+        somewhere(_surely_right, _binary),
+        nan_at(value=_surely_right),
+        example("bce_with_logits", [[INF], [-INF]], [[1], [0]], **UNREDUCED),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.binary_cross_entropy_with_logits(prediction.clamp(-1e4, 1e4), target, reduction='none')",
+        ),
+    ),
+    Entry(
+        "minus-infinite-logit-wrong",
+        "A logit of -inf gives NaN where the loss is inf. In `tf.nn`, only the weighted loss does so.",
+        (TORCH, K_TORCH, TF_NN),
+        somewhere(lambda case: case.prediction == -INF, _binary),
+        nan_at(value=lambda case: (case.prediction == -INF) & (dense_target(case) != 0)),
+        example("bce_with_logits", [[-INF]], [[1]], **UNREDUCED),
+        shown_by=(TORCH, K_TORCH),
+    ),
+    Entry(
+        "plus-infinite-logit-wrong",
+        "A logit of +inf gives NaN where the loss is inf.",
+        (K_TF, TF_NN),
+        somewhere(lambda case: case.prediction == INF, lambda case: _binary(case) and not case.options.pos_weight),
+        nan_at(value=lambda case: (case.prediction == INF) & (dense_target(case) != 1)),
+        example("bce_with_logits", [[INF]], [[0]], **UNREDUCED),
+    ),
+)
