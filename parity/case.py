@@ -54,6 +54,7 @@ def spell(options: Options) -> str:
     return ",".join((options.form, *changed))
 
 
+@cache
 def read_options(text: str) -> Options:
     """The inverse of `spell`."""
     form, *words = text.split(",")

@@ -26,7 +26,6 @@ CROSSED = [name for name, family in FAMILIES.items() if family.group == "crossed
 DIALECTS = (("torch", False), ("keras-torch", False), ("keras-jax", True), ("tf.nn", False), ("optax", False))
 
 
-
 class Planned(NamedTuple):
     spec: Spec
     modes: tuple[str, ...] = EAGER
@@ -99,7 +98,9 @@ def read_check(text: str) -> Check:
 
 
 def _takes(family: str, loss: str, options: Options, dtype: str) -> bool:
-    return dtype in FAMILIES[family].dtypes and dtype in space.dtypes(options) and suits(FAMILIES[family], loss, options)
+    return (
+        dtype in FAMILIES[family].dtypes and dtype in space.dtypes(options) and suits(FAMILIES[family], loss, options)
+    )
 
 
 @cache
@@ -132,7 +133,11 @@ def option_rows(loss: str, strength: int) -> list[Options]:
 
 def _sayable(implementation: str, labels_last: bool, loss: str, options: Options) -> bool:
     usable = space.dtypes(options)
-    if not usable or not space.coherent(loss, options) or (labels_last and options.axis != -1 and has_labels(loss, options)):
+    if (
+        not usable
+        or not space.coherent(loss, options)
+        or (labels_last and options.axis != -1 and has_labels(loss, options))
+    ):
         return False
     return not ADAPTERS[implementation].unsupported(Spec(loss, "", options, usable[0]), NEWEST)
 
@@ -187,6 +192,9 @@ def _specials(loss: str, full: bool) -> Iterator[Planned]:
     """Invalid inputs, pipelines and the ledger's examples."""
     factors = space.factors(loss)
     for options in filter(_usual, _plain_rows(loss)):
+        # On a GPU a bad label costs a restart, so `quick` tries the classes on two losses only.
+        if not full and options.entry == "class" and loss in ("nll", "sparse_categorical"):
+            continue
         ordinary = build(Spec(loss, "ordinary", options, "float32"))
         for name, spoiler in SPOILERS.items():
             for changes in spoiler.options if spoiler.when(ordinary) else ():

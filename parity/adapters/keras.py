@@ -97,5 +97,10 @@ class Keras(Adapter):
 ADAPTERS = (
     Keras("tensorflow", "tf", ("eager", "graph", "compiled")),
     Keras("jax", "jax", ("eager", "compiled")),
-    Keras("torch", "torch", ("eager", "compiled"), 'if hasattr(keras, "device"): (scope := keras.device(device)).__enter__()'),
+    Keras(
+        "torch",
+        "torch",
+        ("eager", "compiled"),
+        'if hasattr(keras, "device"): (scope := keras.device(device)).__enter__()',
+    ),
 )

@@ -123,7 +123,7 @@ def nan(draft: Draft) -> None:
     draft.prediction[0, 0 if draft.kind in LOGITS else -1] = np.nan
 
 
-@family(BINARY_PROBS, group="fixture")
+@family(BINARY_PROBS, group="size", quick=("float32",))
 def nan_probability(draft: Draft) -> None:
     """One NaN. It is not crossed with the options, since each call may cost a CUDA context."""
     draft.prediction[0, 0] = np.nan

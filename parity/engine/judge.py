@@ -15,7 +15,7 @@ from ..ledger.entry import Entry
 from ..ledger.verified import claimed, should_show
 from ..reference.comparison import usage
 from ..reference.expectation import Expectation, expect
-from ..runs.record import Result, Seen, Worst, sampled
+from ..runs.record import Result, Seen, Worst, place, sampled
 from ..versions import Versions
 from ..worker.wire import Outcome
 
@@ -108,7 +108,9 @@ class Judge(NamedTuple):
     def symptoms(self, subject: Subject, observation: Observation) -> Entries:
         """The fewest known defects whose predicted symptom is what was seen."""
         conventions, suspects = subject.applicable(self.conventions), subject.applicable(self.defects)
-        for restate in [entry.effect.case for entry in conventions + suspects if entry.effect.case]:  # one may bring on another
+        for restate in [
+            entry.effect.case for entry in conventions + suspects if entry.effect.case
+        ]:  # one may bring on another
             induced = Subject(restate(subject.case)).applicable(self.defects)
             suspects = tuple(entry for entry in self.defects if entry in suspects or entry in induced)
         subsets = chain.from_iterable(combinations(suspects, size + 1) for size in range(len(suspects)))
@@ -134,7 +136,11 @@ class Judge(NamedTuple):
         error = _relative_error(flat[:value_size], design.exact[:value_size]) if numeric else 0.0
         result = Result(*record, verdict, *output, _names(conventions), _names(defects), used, error)
         if used > 1:
-            expected = np.concatenate((design.exact[kept], design.budget[kept])) if flat.size == design.exact.size else flat[:0]
+            expected = (
+                np.concatenate((design.exact[kept], design.budget[kept]))
+                if flat.size == design.exact.size
+                else flat[:0]
+            )
             worst = worst_element(flat, design) if numeric else None
             result = result._replace(problem=observation.misfit(design), worst=worst, expected=expected)
         if problem := self._misconduct(observation):
@@ -154,7 +160,9 @@ class Judge(NamedTuple):
         if not entry or result.verdict == "fails" or not should_show(entry, *self[:3]):
             return result
         others = tuple(other for other in subject.applicable(self.conventions) if other is not entry)
-        if entry.name in result.defects or (entry in self.conventions and observation.usage(subject.expect(others)) > 1):
+        if entry.name in result.defects or (
+            entry in self.conventions and observation.usage(subject.expect(others)) > 1
+        ):
             return result
         if claimed(self.versions, self.device):
             return result._replace(verdict="fails", problem=f"the ledger claims {entry.name}, but it does not show")
@@ -169,13 +177,6 @@ def _relative_error(actual: Array, exact: Array) -> float:
     with np.errstate(all="ignore"):
         errors = np.abs(actual / exact - 1)
     return float(np.maximum.reduce(errors, initial=0, where=errors < np.inf))
-
-
-def place(index: int, value_shape: tuple[int, ...], gradient_shape: tuple[int, ...]) -> str:
-    """Names an element of a value and its gradient laid end to end."""
-    size = int(np.prod(value_shape))
-    part, shape, index = ("value", value_shape, index) if index < size else ("gradient", gradient_shape, index - size)
-    return part + (str([int(axis) for axis in np.unravel_index(index, shape)]) if shape else "")
 
 
 def worst_element(flat: Array, expectation: Expectation) -> Worst:

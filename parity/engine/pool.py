@@ -35,9 +35,10 @@ DEFAULTS = {
 
 class Pool:
     def __init__(self, python: str | None = None, timeout: float = TIMEOUT) -> None:
-        self.python, self.timeout = python or sys.executable, timeout
+        self.python, self.foreign, self.timeout = python or sys.executable, bool(python), timeout
         self._scratch = tempfile.TemporaryDirectory(prefix="parity-")
         self.scratch = Path(self._scratch.name)
+        self.adapters = dict(ADAPTERS)
         self._workers: dict[tuple[str, str, int], Worker] = {}
         self._versions: dict[str, Versions] = {}
         self._sources: dict[tuple[Any, ...], tuple[str, tuple[str, str]]] = {}
@@ -56,7 +57,7 @@ class Pool:
 
     def worker(self, implementation: str, device: str = "cpu", lane: int = 0) -> Worker:
         if (key := (implementation, device, lane)) not in self._workers:
-            adapter = ADAPTERS[implementation]
+            adapter = self.adapters[implementation]
             order = {"backend": adapter.backend, "modules": adapter.modules, "device": device, "setup": adapter.setup}
             # Keras writes a config file when it is first imported: keep it away from the user's.
             private = {"KERAS_HOME": tempfile.mkdtemp(dir=self.scratch), **dict(adapter.environment)}
@@ -84,9 +85,9 @@ class Pool:
     def require(self, names: Iterable[str], implementations: Iterable[str]) -> None:
         """Raise unless the named implementations are there and, for "cuda", these see a GPU if installed."""
         for name in names:
-            needs = [(name, "cpu")] * (name in ADAPTERS)
+            needs = [(name, "cpu")] * (name in self.adapters)
             if name == "cuda":
-                capable = (each for each in implementations if "cuda" in ADAPTERS[each].devices)
+                capable = (each for each in implementations if "cuda" in self.adapters[each].devices)
                 needs = [(each, "cuda") for each in capable if not self.obstacle(each)]
                 if not needs:
                     raise ParityError("cuda is required, but no selected framework that could use it is installed")
@@ -98,7 +99,7 @@ class Pool:
         """The source and the settings that say a case."""
         key = implementation, spec.loss, spec.family == "pipeline", spec.options, spec.dtype
         if key not in self._sources:
-            adapter = ADAPTERS[implementation]
+            adapter = self.adapters[implementation]
             source = adapter.source(spec, self.versions(implementation), list(inputs))
             self._sources[key] = source, adapter.settings(spec)
         return self._sources[key]
@@ -107,7 +108,7 @@ class Pool:
         self, implementation: str, spec: Spec, case: Case, mode: str = "eager", repeat: bool = False, folder: str = ""
     ) -> Request:
         """`case` is the spec's case in the form that the implementation is supplied with."""
-        inputs = ADAPTERS[implementation].inputs(case)
+        inputs = self.adapters[implementation].inputs(case)
         folder = folder or str(self.scratch)
         packed = {name: (pack(carried(array, dtype), folder), dtype) for name, (array, dtype) in inputs.items()}
         source, settings = self.program(implementation, spec, inputs)
@@ -118,7 +119,7 @@ class Pool:
         self, implementation: str, case: Case, mode: str = "eager", device: str = "cpu", code: str = ""
     ) -> Outcome:
         """Run one case, by the adapter's call or by an expression over the same inputs."""
-        request = self.request(implementation, case.spec, ADAPTERS[implementation].supplied(case), mode)
+        request = self.request(implementation, case.spec, self.adapters[implementation].supplied(case), mode)
         if code:
             request = request._replace(source=f"def forward({', '.join(request.inputs)}):\n    return {code}\n")
         worker = self.worker(implementation, device)

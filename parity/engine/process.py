@@ -32,12 +32,21 @@ class Worker:
         self.name, self._python, self._order, self._timeout = name, python, order, timeout
         self._environment, self._folder = environment, Path(tempfile.mkdtemp(dir=scratch))
         self._queue: deque[tuple[Path, int]] = deque()  # each batch's file and length
+        self._spares: deque[tuple[subprocess.Popen[bytes], Path]] = deque()
         self._start()
 
-    def _start(self) -> None:
+    def _start(self, spares: int = 0) -> None:
+        """Spare processes import ahead, for work that ends one worker after another."""
+        while len(self._spares) <= spares:
+            self._spares.append(self._spawn())
+        self._process, self._log = self._spares.popleft()
+        self.__dict__.pop("greeting", None)
+
+    def _spawn(self) -> tuple[subprocess.Popen[bytes], Path]:
+        handle, path = tempfile.mkstemp(dir=self._folder)
         try:
-            with (self._folder / "log").open("wb") as log:
-                self._process = subprocess.Popen(
+            with os.fdopen(handle, "wb") as log:
+                process = subprocess.Popen(
                     [self._python, str(LAUNCHER)],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -48,8 +57,8 @@ class Worker:
                 )
         except OSError as error:
             raise ParityError(f"cannot start {self._python}: {error.strerror}") from None
-        self.__dict__.pop("greeting", None)
-        self._send(self._order)
+        _send(process, self._order)
+        return process, Path(path)
 
     @cached_property
     def greeting(self) -> dict[str, Any]:
@@ -65,7 +74,7 @@ class Worker:
         path = Path(tempfile.mkdtemp(dir=self._folder)) / "batch"
         path.write_bytes(pickle.dumps([tuple(request) for request in requests], wire.PROTOCOL))
         self._queue.append((path, len(requests)))
-        self._send([str(path), 0])
+        _send(self._process, [str(path), 0])
 
     def collect(self) -> list[Outcome]:
         """The outcomes of the oldest batch. A request that kills or stalls the worker gets that as its outcome."""
@@ -82,18 +91,16 @@ class Worker:
             if len(outcomes) < length and self._process.returncode != wire.RESTART:
                 hang = Outcome(error="hang", message=f"no answer in {self._timeout:g} s")
                 outcomes.append(hang if reply is None else Outcome(error="crash", message=words))
-            self._start()
+            self._start(spares=min(cores() // 4, 4) if self._process.returncode == wire.RESTART else 0)
             for queued, _ in self._queue:
-                self._send([str(queued), len(outcomes) if queued == path else 0])
+                _send(self._process, [str(queued), len(outcomes) if queued == path else 0])
         self._queue.popleft()
         shutil.rmtree(path.parent)  # mapped arrays stay readable
         return outcomes
 
     def close(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)  # with any compiler that it started
-        with self._process:
-            pass
+        for process in (self._process, *(spare for spare, _ in self._spares)):
+            _end(process)
 
     def _wait(self, answers: Path) -> bytes | None:
         """The worker's reply; empty if it died; None if one request took longer than the timeout."""
@@ -111,20 +118,30 @@ class Worker:
         assert self._process.stdout
         return self._process.stdout.readline() if select.select([self._process.stdout], [], [], seconds)[0] else None
 
-    def _send(self, message: Any) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError):  # `collect` notices a dead worker
-            self._process.stdin.write(json.dumps(message).encode() + b"\n")
-
     def _last_words(self) -> str:
         """Ends the process, and says how it ended."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
-        self.close()
+        _end(self._process)
         status = self._process.returncode
-        lines = (self._folder / "log").read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
+        lines = self._log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return ": ".join([f"the worker ended ({ending})", *lines[-1:]])
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _send(process: subprocess.Popen[bytes], message: Any) -> None:
+    assert process.stdin
+    with contextlib.suppress(BrokenPipeError):  # `collect` notices a dead worker
+        process.stdin.write(json.dumps(message).encode() + b"\n")
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with process, contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)  # with any compiler that it started
 
 
 def _read(answers: Path) -> list[Outcome]:

@@ -1,6 +1,5 @@
 """Feeds planned cases to the workers, ahead of judging them."""
 
-import os
 import shutil
 import tempfile
 from collections import Counter, defaultdict, deque
@@ -10,7 +9,6 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from ..adapters import ADAPTERS
 from ..case import Check, Spec
 from ..formats import FORMATS
 from ..plan import DEVICES, Planned, case_for
@@ -75,7 +73,7 @@ class Runner:
         """Where cases with these options run, and where they do not."""
         targets, gaps = [], []
         for name in self.implementations:
-            adapter = ADAPTERS[name]
+            adapter = self.pool.adapters[name]
             if adapter.backend == "jax" and not on_jax:
                 continue
             lack = adapter.unsupported(spec, self.pool.versions(name))
@@ -98,7 +96,7 @@ class Runner:
             lane = list(FORMATS).index(spec.dtype) % self.lanes
             for name, mode, device in targets:
                 assert shared
-                adapter = ADAPTERS[name]
+                adapter = self.pool.adapters[name]
                 if shared.case.memory == "contiguous" or adapter.backend in ("torch", "numpy"):
                     supplied = adapter.supplied(shared.case)
                     subject = shared if supplied is shared.case else Subject(supplied)
@@ -115,7 +113,9 @@ class Runner:
         for worker, checks in _by_worker(batch).items():
             worker.submit(
                 [
-                    self.pool.request(check.implementation, check.spec, subject.case, check.mode, self.repeat, batch.folder)
+                    self.pool.request(
+                        check.implementation, check.spec, subject.case, check.mode, self.repeat, batch.folder
+                    )
                     for check, subject in checks
                 ]
             )
@@ -143,7 +143,9 @@ class Runner:
 def _by_worker(batch: _Batch) -> dict[Worker, list[tuple[Check, Subject]]]:
     """Each worker's checks, one mode after another, so that equal calls stay together."""
     groups = defaultdict(list)
-    for check, subject, worker in sorted((each for case in batch.cases for each in case), key=lambda each: each[0].mode):
+    for check, subject, worker in sorted(
+        (each for case in batch.cases for each in case), key=lambda each: each[0].mode
+    ):
         groups[worker].append((check, subject))
     return groups
 
@@ -162,7 +164,3 @@ def _against_cpu(judged: Judged, twin: Judged) -> Result:
         return result  # the ledger, or a failure, already accounts for any difference
     result = result._replace(cpu_gap=(apart := distance(judged, twin)))
     return result if apart <= 1 else result._replace(verdict="fails", problem="differs from the CPU's result")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -126,10 +126,7 @@ CONVENTIONS = (
         "empty-mean-is-zero",
         "A mean over nothing (every row ignored, or weights that sum to 0) is 0, not NaN.",
         KERAS,
-        lambda case: (
-            case.options.mean
-            and (not case.kept.any() if case.weight is None or case.weight.any() else True)
-        ),
+        lambda case: case.options.mean and (not case.kept.any() if case.weight is None or case.weight.any() else True),
         ruling(empty_mean=0.0),
         example("cross_entropy", Z, [-100, -100], ignore=-100),
         Remedy(
@@ -151,7 +148,9 @@ CONVENTIONS = (
         "column-weights-keep-axis",
         "Sample weights shaped (N,1) give unreduced losses that shape too.",
         KERAS,
-        lambda case: case.options.weights == "column" and case.options.reduction == "none" and case.prediction.ndim == 2,
+        lambda case: (
+            case.options.weights == "column" and case.options.reduction == "none" and case.prediction.ndim == 2
+        ),
         Effect(result=_as_column),
         example("cross_entropy", Z, Y, weights="column", weight=[1, 3], reduction="none"),
         Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction, target, reduction='none')[:, None] * weight"),
@@ -162,7 +161,10 @@ CONVENTIONS = (
         "A prediction (N,T,1) against targets (N,T) is squeezed, so the last-axis mean then runs over T.",
         KERAS,
         _squeezed,
-        Effect(case=lambda case: case.but(prediction=case.prediction[..., 0], target=case.target[..., 0]), result=_unsqueezed),
+        Effect(
+            case=lambda case: case.but(prediction=case.prediction[..., 0], target=case.target[..., 0]),
+            result=_unsqueezed,
+        ),
         example("mse", [[[1], [3]]], [[[0], [0]]], layout="singles", column=True, reduction="sum"),
         Remedy(K_TORCH, "torch.nn.functional.mse_loss(prediction[..., 0], target, reduction='none').mean(-1).sum()"),
     ),
@@ -252,8 +254,17 @@ CONVENTIONS = (
         "Binary cross-entropy raises on a NaN probability. On a GPU that is a device-side assertion.",
         (TORCH, K_TORCH),
         lambda case: case.loss == "bce" and np.isnan(case.prediction).any(),
-        Effect(raises="RuntimeError"),
+        Effect(raises="RuntimeError|AcceleratorError"),
         example("bce", [[np.nan]], [[1]]),
+    ),
+    Entry(
+        "bce-refuses-autocast",
+        "On a GPU, binary cross-entropy of probabilities raises under autocast.",
+        (TORCH,),
+        lambda case: case.loss == "bce" and case.options.precision == "mixed" and case.format.half,
+        Effect(raises="RuntimeError"),
+        example("bce", [[0.25]], [[1]], "float16", precision="mixed"),
+        devices=("cuda",),
     ),
     Entry(
         "half-squared-error",

@@ -4,9 +4,7 @@ from ..versions import Versions
 from .entry import Entry
 
 VERIFIED: dict[str, tuple[dict[str, str], ...]] = {
-    "cpu": (
-        {"torch": "2.13.0", "tensorflow": "2.22.1", "keras": "3.16.0", "jax": "0.10.2", "optax": "0.2.9"},
-    ),
+    "cpu": ({"torch": "2.13.0", "tensorflow": "2.22.1", "keras": "3.16.0", "jax": "0.10.2", "optax": "0.2.9"},),
     "cuda": (),
 }
 

@@ -22,6 +22,4 @@ def from_logits(operands: Operands, rules: Rules) -> Terms:
     return Terms(Estimate(value, value_unit, overflows & ~hard), Estimate(gradient, rules.u * scale))
 
 
-LOSSES = (
-    Loss("bce_with_logits", "binary", {"logits": from_logits}, {**BINARY_OPTIONS, "pos_weight": (False, True)}),
-)
+LOSSES = (Loss("bce_with_logits", "binary", {"logits": from_logits}, {**BINARY_OPTIONS, "pos_weight": (False, True)}),)

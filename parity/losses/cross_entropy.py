@@ -28,9 +28,7 @@ def from_logits(operands: Operands, rules: Rules) -> Terms:
     value_unit = total(weigh(size, nats_error) + rules.u * np.abs(parts)) + sum_error(parts, rules.u_sum)
     # Kernels may take the softmax from rounded log-probabilities, so it shares their error.
     gradient_unit = (
-        total(size) * (weigh(p, nats_error) + rules.format.tiny)
-        + p * sum_error(t, rules.u_sum)
-        + rules.u * size
+        total(size) * (weigh(p, nats_error) + rules.format.tiny) + p * sum_error(t, rules.u_sum) + rules.u * size
     )
     overflows = total((nats > rules.format.largest) & (t != 0)) > 0
     value = Estimate(total(parts)[..., 0], value_unit[..., 0], overflows[..., 0])

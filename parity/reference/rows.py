@@ -29,6 +29,8 @@ def unreduced(case: Case, rules: Rules) -> Terms:
     options = case.options
     formula = LOSSES[case.loss].formulas[options.form]
     x, t = classes_last(case, case.prediction), dense_target(case)
+    if x.size > 64 * case.classes**2:  # NumPy is slow at reducing a short, contiguous axis
+        x, t = np.asfortranarray(x), np.asfortranarray(t)
     pos_weight = 1.0 if case.pos_weight is None else case.pos_weight
     if options.activation == "none":
         blur = rules.blur * np.abs(np.nan_to_num(x, posinf=0, neginf=0)) if rules.blur else None

@@ -1,5 +1,6 @@
 """What a run keeps."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -19,7 +20,16 @@ def sampled(value_size: int, size: int) -> Any:
         return slice(None)
     taken = min(value_size, SAMPLE // 4)
     spans = ((0, value_size - 1, taken), (value_size, size - 1, min(size - value_size, SAMPLE - taken)))
-    return np.concatenate([start + np.arange(count) * (end - start) // max(count - 1, 1) for start, end, count in spans])
+    return np.concatenate(
+        [start + np.arange(count) * (end - start) // max(count - 1, 1) for start, end, count in spans]
+    )
+
+
+def place(index: int, value_shape: tuple[int, ...], gradient_shape: tuple[int, ...]) -> str:
+    """Names an element of a value and its gradient laid end to end."""
+    size = math.prod(value_shape)
+    part, shape, index = ("value", value_shape, index) if index < size else ("gradient", gradient_shape, index - size)
+    return part + (str([int(axis) for axis in np.unravel_index(index, shape)]) if shape else "")
 
 
 class Seen(NamedTuple):
@@ -86,6 +96,12 @@ class Run:
         for gap, count in self.gaps.items():
             counts[gap.verdict] += count
         return {verdict: counts[verdict] for verdict in VERDICTS}
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the packages that the workers imported."""
+        workers = self.environment["implementations"].values()
+        return {name: version for worker in workers for name, version in worker.get("versions", {}).items()}
 
     @property
     def failures(self) -> list[Result]:

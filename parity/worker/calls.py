@@ -32,7 +32,9 @@ class Caller:
             exec(f"{self._settings[1]}\n{request.settings[0]}", self.namespace)
             self._settings = request.settings
         arrays = {name: unpack(packed) for name, (packed, _) in request.inputs.items()}
-        tensors = {name: runtime.tensor(arrays[name], kind, request.memory) for name, (_, kind) in request.inputs.items()}
+        tensors = {
+            name: runtime.tensor(arrays[name], kind, request.memory) for name, (_, kind) in request.inputs.items()
+        }
         results = self._evaluator(request)(tensors, np.array(request.upstream, np.float32))
         (value, value_dtype, device), (gradient, gradient_dtype, gradient_device) = map(runtime.read, results)
         faults = tuple(

@@ -22,7 +22,6 @@ from .calls import Caller
 from .wire import PROTOCOL, RESTART, Request, pack
 
 
-
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the controller ends its workers
     orders, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
@@ -48,7 +47,9 @@ def _load(backend: str, modules: dict[str, str], device: str, setup: str) -> tup
     if absent:
         return None, {"absent": f"{absent[0]} is not installed"}
     try:
-        namespace: dict[str, Any] = {alias: importlib.import_module(name, __package__) for alias, name in modules.items()}
+        namespace: dict[str, Any] = {
+            alias: importlib.import_module(name, __package__) for alias, name in modules.items()
+        }
         runtime = importlib.import_module(f".on_{backend}", __package__).Backend(device)
         namespace["device"] = device
         exec(setup, namespace)

@@ -8,7 +8,22 @@ from ...losses.terms import Estimate, Rules, Terms, total
 from ...reference.expectation import Effect, ruling
 from ...reference.rows import dense_target
 from ..conventions import from_cached_logits, reads_logits, smoothed_apart
-from ..entry import K_JAX, K_TF, K_TORCH, KERAS, TF_NN, TORCH, UNREDUCED, Entry, Remedy, X, T, Y, Z, example, over_classes
+from ..entry import (
+    K_JAX,
+    K_TF,
+    K_TORCH,
+    KERAS,
+    TF_NN,
+    TORCH,
+    UNREDUCED,
+    Entry,
+    Remedy,
+    T,
+    X,
+    Z,
+    example,
+    over_classes,
+)
 from .symptoms import scores
 
 
@@ -63,7 +78,10 @@ DEFECTS = (
         "The backward pass of `nll_loss` raises on four-dimensional input that is not stored contiguously.",
         (TORCH, K_TORCH),
         lambda case: (
-            case.memory == "transposed" and case.prediction.ndim == 4 and case.labelled and case.options.form != "logits"
+            case.memory == "transposed"
+            and case.prediction.ndim == 4
+            and case.labelled
+            and case.options.form != "logits"
         ),
         Effect(raises="RuntimeError"),
         example("nll", -np.arange(8).reshape(1, 2, 2, 2), [[[0, 1], [1, 0]]], layout="image").but(memory="transposed"),
@@ -81,11 +99,23 @@ DEFECTS = (
         versions=("keras>=3",),
     ),
     Entry(
+        "ignored-sample-mean-is-zero",
+        "On a GPU, the mean of one unbatched, ignored sample is 0. On the CPU, and for any batch, it is NaN.",
+        (TORCH,),
+        lambda case: case.prediction.ndim == 1 and case.options.mean and not case.kept.any(),
+        ruling(empty_mean=0.0),
+        example("nll", [-1, -2], -100, layout="vector", ignore=-100),
+        Remedy(TORCH, "torch.nn.functional.nll_loss(prediction[None], target[None])"),
+        devices=("cuda",),
+    ),
+    Entry(
         "scalar-weight-not-broadcast",
         "`mean_with_sample_weight` divides by a scalar weight once, not once a sample, and so gives the sum.",
         KERAS,
         lambda case: (
-            case.options.weights == "scalar" and case.options.reduction == "weighted_mean" and case.options.ignore is None
+            case.options.weights == "scalar"
+            and case.options.reduction == "weighted_mean"
+            and case.options.ignore is None
         ),
         ruling(denominator="given_weights"),
         example("mse", X, T, weights="scalar", weight=2, reduction="weighted_mean"),
@@ -98,17 +128,24 @@ DEFECTS = (
         "single-sample-not-normalised",
         "For an unbatched sample, `mean_with_sample_weight` multiplies by the weight and never divides by it.",
         KERAS,
-        lambda case: case.prediction.ndim == 1 and case.weight is not None and case.options.reduction == "weighted_mean",
+        lambda case: (
+            case.prediction.ndim == 1 and case.weight is not None and case.options.reduction == "weighted_mean"
+        ),
         Effect(case=lambda case: case.but(reduction="sum")),
         example("mse", [1, 2], [0, 0], layout="vector", weights="scalar", weight=2, reduction="weighted_mean"),
-        Remedy(K_TF, "keras.losses.MeanSquaredError('mean_with_sample_weight')(target[None], prediction[None], weight[None])"),
+        Remedy(
+            K_TF,
+            "keras.losses.MeanSquaredError('mean_with_sample_weight')(target[None], prediction[None], weight[None])",
+        ),
     ),
     Entry(
         "smoothing-misses-cached-logits",
         "The sparse loss takes its label's part from the cached logits, but its smoothing from the activation's output.",
         (K_TF,),
         lambda case: case.labelled and case.options.smoothing and reads_logits(case),
-        Effect(rows=lambda case, rules, _: smoothed_apart(case, rules, from_cached_logits(case.but(smoothing=0.0), rules))),
+        Effect(
+            rows=lambda case, rules, _: smoothed_apart(case, rules, from_cached_logits(case.but(smoothing=0.0), rules))
+        ),
         example("sparse_categorical", [[30, 0]], [1], form="probs", activation="softmax", smoothing=0.1),
         Remedy(K_TF, "keras.losses.SparseCategoricalCrossentropy(True, label_smoothing=0.1)(target, prediction)"),
     ),

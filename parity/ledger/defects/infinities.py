@@ -41,7 +41,8 @@ DEFECTS = (
         "A -inf logit whose target is 0 gives NaN, from 0 * inf.",
         (TORCH, *KERAS, TF_NN, OPTAX),
         somewhere(
-            _masked_without_mass, lambda case: _normalised(case) and not case.labelled and case.options.entry != "variant"
+            _masked_without_mass,
+            lambda case: _normalised(case) and not case.labelled and case.options.entry != "variant",
         ),
         nan_at(value=_masked_without_mass),
         example("categorical", [[2, 1, -INF]], [[1, 0, 0]], **UNREDUCED),

@@ -5,11 +5,11 @@ import numpy as np
 from ...case import Case
 from ...formats import FLOAT32, FORMATS, Array
 from ...losses.cross_entropy import surprisal
-from ...losses.terms import Estimate, Rules, Terms, total
+from ...losses.terms import Rules, Terms, total
 from ...reference.expectation import Effect, ruling
 from ...reference.reduction import denominator, reduced
 from ...reference.rows import dense_target, unreduced
-from ..conventions import EPSILON, in_float32
+from ..conventions import in_float32
 from ..entry import (
     K_JAX,
     K_TF,
@@ -25,7 +25,6 @@ from ..entry import (
     Y,
     Z,
     class_logits,
-    class_probabilities,
     example,
     over_classes,
 )
@@ -61,7 +60,21 @@ def _total_in_float16(case: Case, rules: Rules, terms: Terms) -> Terms:
 def _divided_by_infinity(case: Case, rules: Rules, terms: Terms) -> Terms:
     if _count(case, rules) <= LARGEST:
         return terms
-    return Terms(*(part.where(np.isfinite(part.exact), 0.0, fragile=part.fragile).where(np.isinf(part.exact), np.nan) for part in terms))
+    return Terms(
+        *(
+            part.where(np.isfinite(part.exact), 0.0, fragile=part.fragile).where(np.isinf(part.exact), np.nan)
+            for part in terms
+        )
+    )
+
+
+def _many_labels(case: Case) -> bool:
+    return (
+        in_float16(case)
+        and case.options.mean
+        and case.labelled
+        and _count(case, Rules(denominator="weights")) > LARGEST
+    )
 
 
 def _label_part_lost(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -69,7 +82,9 @@ def _label_part_lost(case: Case, rules: Rules, terms: Terms) -> Terms:
     if not case.options.smoothing or _count(case, rules) <= LARGEST:
         return _divided_by_infinity(case, rules, terms)
     rest = reduced(case, rules, unreduced(case.but(smoothing=1.0), rules))
-    return Terms(*(a.times(case.options.smoothing)._replace(fragile=b.fragile) for a, b in zip(rest, terms, strict=True)))
+    return Terms(
+        *(a.times(case.options.smoothing)._replace(fragile=b.fragile) for a, b in zip(rest, terms, strict=True))
+    )
 
 
 def _rescaled_by_infinity(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -89,7 +104,9 @@ def _infinite_normaliser(case: Case, rules: Rules, terms: Terms) -> Terms:
 
 
 def _smoothing_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:
-    totals = total(surprisal(scores(case), rules)[1] * (case.weight if case.weight is not None else 1))[..., 0] * case.kept
+    totals = (
+        total(surprisal(scores(case), rules)[1] * (case.weight if case.weight is not None else 1))[..., 0] * case.kept
+    )
     overflows = (totals if case.options.reduction == "none" else totals.sum()) > NEARLY_LARGEST
     return Terms(terms.value._replace(fragile=terms.value.fragile | overflows), terms.gradient)
 
@@ -128,6 +145,14 @@ def _may_break(case: Case, rules: Rules, terms: Terms) -> Terms:
     return Terms(terms.value, terms.gradient._replace(fragile=terms.gradient.fragile | _tiny_probability(case)))
 
 
+def _weighted_mse_under_autocast(case: Case) -> bool:
+    return case.loss == "mse" and case.weight is not None and case.format.half and not in_half(case)
+
+
+def _in_own_format(case: Case, rules: Rules) -> Rules:
+    return rules._replace(format=case.format)
+
+
 def _plain_float64(case: Case) -> bool:
     return case.dtype == "float64" and case.options.precision == "plain"
 
@@ -145,6 +170,10 @@ _IN_FLOAT32 = "keras.ops.cast(keras.losses.{}(target, prediction), '{}')"
 _UPCAST = "torch.nn.functional.cross_entropy(prediction.float(), target{}).half()"
 
 _MANY_ROWS = example("cross_entropy", np.zeros((65536, 2)), np.zeros(65536, int), "float16")
+_WEIGHTED_MSE = example(
+    "mse", np.array(X) / 3, T, "bfloat16", precision="mixed", weights="class", weight=[1, 3], **UNREDUCED
+)
+_FLOAT_MSE = "torch.nn.functional.mse_loss(prediction.float(), target.float(), reduction='{}', weight=weight.float().expand(2, 2))"
 _THIRDS = example("mse", np.array(X) / 3, T, "float64")
 _EXPLICIT = Remedy(K_TORCH, "torch.nn.functional.mse_loss(prediction, target)")
 
@@ -199,7 +228,7 @@ DEFECTS = (
         "The same cast can round a valid label past the last class, and the loss raises.",
         (K_TF, K_TORCH),
         lambda case: _casts_labels(case) and (_labels_rounded(case) >= case.classes).any(),
-        Effect(raises="InvalidArgumentError|IndexError|RuntimeError"),
+        Effect(raises="InvalidArgumentError|IndexError|RuntimeError|AcceleratorError"),
         example("sparse_categorical", _one_logit(260, 259), [259], "bfloat16"),
         Remedy(K_TF, _IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
@@ -211,16 +240,39 @@ DEFECTS = (
         lambda case: case.labelled and case.format.half and case.options.entry == "function",
         Effect(dtype="float32"),
         example("sparse_categorical", Z, Y, "float16", **UNREDUCED),
-        Remedy(K_JAX, "keras.losses.SparseCategoricalCrossentropy(True, reduction=None, dtype='float16')(target, prediction)"),
+        Remedy(
+            K_JAX,
+            "keras.losses.SparseCategoricalCrossentropy(True, reduction=None, dtype='float16')(target, prediction)",
+        ),
     ),
     Entry(
         "weighted-mse-ignores-autocast",
         "Under autocast `mse_loss` computes in float32, but not when it is given weights.",
         (TORCH,),
-        lambda case: case.loss == "mse" and case.weight is not None and case.format.half and not in_half(case),
-        Effect(rules=lambda case, rules: rules._replace(format=case.format)),
-        example("mse", X, T, "bfloat16", entry="function", precision="mixed", weights="class", weight=[1, 3]),
-        Remedy(TORCH, "torch.nn.functional.mse_loss(prediction.float(), target.float(), weight=weight.float())"),
+        _weighted_mse_under_autocast,
+        Effect(rules=_in_own_format),
+        _WEIGHTED_MSE,
+        Remedy(TORCH, _FLOAT_MSE.format("none")),
+    ),
+    Entry(
+        "weighted-mse-sums-half-terms",
+        "On a GPU their sum is float32, which hides that the weighted terms were rounded to half precision.",
+        (TORCH,),
+        lambda case: _weighted_mse_under_autocast(case) and case.options.reduction != "none",
+        Effect(rules=_in_own_format, dtype="float32"),
+        _WEIGHTED_MSE.but(reduction="sum"),
+        Remedy(TORCH, _FLOAT_MSE.format("sum")),
+        devices=("cuda",),
+    ),
+    Entry(
+        "autocast-softmax-in-half",
+        "Under autocast on a GPU, `cross_entropy` returns float32 but rounds the log-softmax to half precision.",
+        (TORCH,),
+        lambda case: class_logits(case) and case.format.half and not in_half(case),
+        Effect(rules=_in_own_format, dtype="float32"),
+        example("cross_entropy", Z, Y, "bfloat16", precision="mixed"),
+        Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction.float(), target)"),
+        devices=("cuda",),
     ),
     Entry(
         "offset-cancels",
@@ -250,11 +302,14 @@ DEFECTS = (
         (TORCH, K_TORCH, K_JAX, OPTAX),
         somewhere(
             _normaliser_overflows,
-            lambda case: in_float16(case) and over_classes(case) and case.options.form != "probs" and case.classes > LARGEST,
+            lambda case: (
+                in_float16(case) and over_classes(case) and case.options.form != "probs" and case.classes > LARGEST
+            ),
         ),
         Effect(rows=_infinite_normaliser),
         example("cross_entropy", np.zeros((1, 65536)), [0], "float16", **UNREDUCED),
         Remedy(TORCH, _UPCAST.format(", reduction='none'")),
+        shown_on=("cpu",),
     ),
     Entry(
         "float16-total-overflows",
@@ -279,10 +334,23 @@ DEFECTS = (
         "float16-label-count-overflows",
         "With labels, a mean rounds its count to float16, so over more than 65,504 rows the loss and its gradient are 0.",
         (TORCH,),
-        lambda case: in_float16(case) and case.options.mean and case.labelled and case.kept.size > 2**14,
+        _many_labels,
         Effect(result=_label_part_lost),
         _MANY_ROWS,
         Remedy(TORCH, _UPCAST.format("")),
+        devices=("cpu",),
+    ),
+    Entry(
+        "float16-saved-count-overflows",
+        "On a GPU that mean is right, but its backward pass reads the count as float16, so the gradient is 0.",
+        (TORCH,),
+        _many_labels,
+        Effect(
+            result=lambda case, rules, terms: terms._replace(gradient=_divided_by_infinity(case, rules, terms).gradient)
+        ),
+        _MANY_ROWS,
+        Remedy(TORCH, _UPCAST.format("")),
+        devices=("cuda",),
     ),
     Entry(
         "float16-count-overflows",
@@ -297,7 +365,9 @@ DEFECTS = (
         "float16-mask-scale-overflows",
         "With `ignore_class`, rows are scaled by rows / kept rows in float16, so more than 65,504 rows give NaN.",
         KERAS,
-        lambda case: in_float16(case) and case.options.mean and case.options.ignore is not None and case.kept.size > LARGEST,
+        lambda case: (
+            in_float16(case) and case.options.mean and case.options.ignore is not None and case.kept.size > LARGEST
+        ),
         Effect(result=_rescaled_by_infinity),
         _MANY_ROWS.but(ignore=-100),
         Remedy(K_TF, _IN_FLOAT32.format("SparseCategoricalCrossentropy(True, -100)", "float16")),
@@ -317,7 +387,11 @@ DEFECTS = (
         "Smoothing divides by a float16 count of classes, so past 65,504 it takes from the label and gives to none.",
         KERAS,
         lambda case: (
-            in_float16(case) and over_classes(case) and not case.labelled and case.options.smoothing and case.classes > LARGEST
+            in_float16(case)
+            and over_classes(case)
+            and not case.labelled
+            and case.options.smoothing
+            and case.classes > LARGEST
         ),
         Effect(case=lambda case: case.but(target=case.target * (1 - case.options.smoothing), smoothing=0.0)),
         example("categorical", _one_logit(65536, 0), _one_logit(65536, 0) / 20, "float16", smoothing=0.1),
@@ -343,7 +417,10 @@ DEFECTS = (
         lambda case: case.loss == "bce" and in_float16(case),
         Effect(result=_product_underflows),
         example("bce", [[1e-4]], [[0]], "float16", **UNREDUCED).but(upstream=np.array([2.0**-12])),
-        Remedy(TORCH, "torch.nn.functional.binary_cross_entropy(prediction.float(), target.float(), reduction='none').half()"),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.binary_cross_entropy(prediction.float(), target.float(), reduction='none').half()",
+        ),
     ),
     Entry(
         "half-clip-rounds-to-one",

@@ -36,6 +36,8 @@ def nan_at(value: Mask | None = None, gradient: Mask | None = None) -> Effect:
 
     def amend(case: Case, _: object, terms: Terms) -> Terms:
         masks = value, gradient
-        return Terms(*(part.where(mask(case), np.nan) if mask else part for part, mask in zip(terms, masks, strict=True)))
+        return Terms(
+            *(part.where(mask(case), np.nan) if mask else part for part, mask in zip(terms, masks, strict=True))
+        )
 
     return Effect(rows=amend)

@@ -1,0 +1,102 @@
+"""Makes a case smaller and plainer for as long as something about it survives."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..case import UPSTREAM, Case
+from ..formats import Array
+from ..losses import LOSSES
+
+TRIES = 150  # each may cost a compilation
+
+
+def shrink(case: Case, survives: Callable[[Case], bool], options: bool = True) -> Case:
+    """`options` says whether the call may change as well as the arrays."""
+    tries = TRIES
+    for simpler in (*[_fewer_options] * options, _fewer_elements, _plainer_numbers):
+        progress = True
+        while progress:
+            progress = False
+            for candidate in simpler(case):
+                if (tries := tries - 1) < 0:
+                    return case
+                if progress := survives(candidate):
+                    case = candidate
+                    break
+    return case
+
+
+def _fewer_options(case: Case) -> Iterator[Case]:
+    options = case.options
+    if options.weights != "none":
+        yield case.but(weights="none", weight=None)
+    if options.pos_weight:
+        yield case._replace(pos_weight=None, options=options.but(pos_weight=False))
+    if options.ignore is not None:
+        yield case.but(ignore=None, target=np.where(case.kept, case.target, 0))
+    for name in ("smoothing", "column", "target_dtype", "precision"):
+        if getattr(options, name) != (default := options._field_defaults[name]):
+            yield case.but(**{name: default})
+    if options.entry == "config":
+        yield case.but(entry="class")
+    if case.memory != "contiguous":
+        yield case.but(memory="contiguous")
+
+
+def _fewer_elements(case: Case) -> Iterator[Case]:
+    for axis, length in enumerate(case.prediction.shape):
+        every = np.arange(length)
+        cuts = [every[: length // 2], every[length // 2 :]]
+        cuts += [np.delete(every, index) for index in range(length)] if length <= 8 else [every[: length * 7 // 8]]
+        for kept in cuts if length > 1 else ():
+            if (smaller := _keeping(case, axis, kept)) is not None:
+                yield smaller
+
+
+def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
+    """The case with only these positions along an axis of the prediction."""
+    options, class_axis = case.options, case.options.axis % case.prediction.ndim
+    row_axis, classes = axis - (axis > class_axis), axis == class_axis
+    over_classes = LOSSES[case.loss].over_classes
+    if classes and over_classes and len(kept) < 2:
+        return None
+    if not case.labelled:
+        target = case.target.take(kept, axis)
+        if classes and over_classes and not np.allclose(target.sum(axis), case.target.sum(axis)):
+            return None  # targets that no longer sum to 1 would be another finding
+    elif classes:
+        target = np.where(case.kept, np.searchsorted(kept, case.target), case.target)
+        if not np.isin(case.target[case.kept], kept).all() or (target[case.kept] == options.ignore).any():
+            return None
+    else:
+        target = case.target.take(kept, row_axis)
+    weight, pos_weight = case.weight, case.pos_weight
+    if weight is not None and options.weights in (("class",) if classes else ("row", "column")):
+        weight = weight.take(kept, 0 if classes else row_axis)
+    if pos_weight is not None and classes:
+        pos_weight = pos_weight[kept]
+    return case._replace(
+        prediction=case.prediction.take(kept, axis), target=target, weight=weight, pos_weight=pos_weight
+    )
+
+
+def _plainer_numbers(case: Case) -> Iterator[Case]:
+    if case.upstream.size == UPSTREAM.size:
+        yield case.but(upstream=np.ones(1))
+    x = case.prediction
+    if x.size > 64:  # so that it can be written briefly
+        for plain in (np.zeros_like(x), np.where(x == x.max(), x, 0), np.where(x == x.max(), x, np.median(x))):
+            if len(np.unique(plain)) < len(np.unique(x)):
+                yield case.but(prediction=case.format.round(plain))
+        if case.labelled and case.target.size > 64 and case.target.any():
+            yield case.but(target=np.zeros_like(case.target))
+    for name in ("prediction", "weight", *["target"] * (case.loss == "mse")):
+        if (array := getattr(case, name)) is not None:
+            for decimals in (0, 1, 3):
+                with np.errstate(all="ignore"):
+                    plain = case.format.round(np.where(np.abs(array) < 1e15, np.round(array, decimals), array))
+                if np.array_equal(plain, array, equal_nan=True):
+                    break
+                if name != "prediction" or case.options.form != "probs" or decimals:
+                    yield case.but(**{name: plain})

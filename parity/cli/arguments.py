@@ -1,0 +1,102 @@
+"""The commands' arguments."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ..errors import ParityError
+
+OUTPUTS = ("html", "markdown", "json", "junit")
+SELECT = {
+    "impl": "torch, keras-tensorflow, keras-jax, keras-torch, tf.nn, optax or numpy",
+    "loss": "such as cross_entropy, bce or mse",
+    "dtype": "float32, float64, float16 or bfloat16",
+    "mode": "eager, graph or compiled",
+    "device": "cpu or cuda",
+    "family": "a family of inputs, such as ordinary or saturated",
+}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ParityError(f"{message} (see {self.prog} --help)")
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not float(text) > 0:
+        raise ArgumentTypeError(f"{text!r} is not a positive number")
+    return float(text)
+
+
+def parser() -> ArgumentParser:
+    top = _Parser(
+        prog="parity",
+        description="Checks that loss functions agree across frameworks, in value and gradient.",
+        epilog="Exit status: 0 nothing found, 1 a finding, 2 could not run.",
+    )
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, *groups: Any) -> ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        for group in groups:
+            group(sub)
+        return sub
+
+    run = command("run", "run the suite", _select, _workers, _require, _outputs)
+    run.add_argument("--check", metavar="CHECK_ID", help="run just this check")
+    run.add_argument("--out", type=Path, metavar="RUN", help="write a run file")
+
+    command("report", "report a stored run", _outputs).add_argument("run", type=Path, metavar="RUN")
+    command("repro", "print a standalone script for one check", _workers).add_argument("check", metavar="CHECK_ID")
+
+    diff = command("diff", "compare two stored runs", _accept, _outputs)
+    diff.add_argument("old", type=Path, metavar="OLD_RUN")
+    diff.add_argument("new", type=Path, metavar="NEW_RUN")
+
+    upgrade = command("upgrade", "report what an upgrade changes", _select, _workers, _require, _accept, _outputs)
+    side: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "REQUIREMENT"}
+    upgrade.add_argument("--from", dest="old", default=[], help="default: the current environment", **side)
+    upgrade.add_argument(
+        "--to", dest="new", required=True, help="such as keras==3.16.0, or a requirements file", **side
+    )
+
+    bisect = command("bisect", "find the first release in which a check changed", _workers)
+    for name in ("PACKAGE", "GOOD", "BAD", "CHECK_ID"):
+        bisect.add_argument(name.lower(), metavar=name)
+    return top
+
+
+def _select(command: ArgumentParser) -> None:
+    group = command.add_argument_group("selection (each repeatable; default: all)")
+    for name, values in SELECT.items():
+        group.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=values)
+    group.add_argument("--profile", default="quick", metavar="quick|full", help="default: quick")
+
+
+def _workers(command: ArgumentParser) -> None:
+    command.add_argument("--python", metavar="PATH", help="the interpreter that has the frameworks (default: this one)")
+    command.add_argument("--seed", type=_natural, default=0, help="of the generated inputs (default: 0)")
+    command.add_argument(
+        "--timeout", type=_seconds, default=300.0, metavar="SECONDS", help="for one check (default: 300)"
+    )
+
+
+def _require(command: ArgumentParser) -> None:
+    purpose = "exit 2 unless this implementation, or cuda, is there"
+    command.add_argument("--require", action="append", default=[], metavar="NAME", help=purpose)
+
+
+def _accept(command: ArgumentParser) -> None:
+    command.add_argument("--accept", type=Path, metavar="FILE", help="changes to let pass, each with a reason (TOML)")
+
+
+def _outputs(command: ArgumentParser) -> None:
+    group = command.add_argument_group("reports")
+    for name in OUTPUTS:
+        group.add_argument(f"--{name}", type=Path, metavar="FILE")

@@ -1,0 +1,97 @@
+"""One function a command. Each imports only what it needs, and returns the exit status."""
+
+import sys
+from argparse import Namespace
+from functools import partial
+
+from ..engine.pool import Pool
+from ..errors import ParityError
+from ..plan import Selection, read_check
+from ..report import of_diff, of_run
+from ..runs import accept, file
+from ..runs.diff import compare
+from ..runs.record import Run
+from ..suite import run_check, run_suite
+from .arguments import SELECT
+from .output import check_paths, progress, publish
+
+
+def _selection(arguments: Namespace) -> Selection:
+    implementations, losses, dtypes, modes, devices, families = (
+        tuple(dict.fromkeys(getattr(arguments, name, ()))) for name in SELECT
+    )
+    return Selection(implementations, losses, dtypes, modes, devices, families, arguments.profile)
+
+
+def _suite(arguments: Namespace, pool: Pool, selection: Selection, label: str) -> Run:
+    with progress(label) as bar:
+        return run_suite(pool, selection, arguments.seed, arguments.require, progress=bar)
+
+
+def run(arguments: Namespace) -> int:
+    selection = _selection(arguments)
+    if arguments.check and selection != Selection(profile=selection.profile):
+        raise ParityError("--check names one check, so it takes no other selection")
+    check_paths(arguments)
+    with Pool(arguments.python, arguments.timeout) as pool:
+        if arguments.check:
+            result = run_check(pool, read_check(arguments.check), arguments.seed, arguments.require)
+        else:
+            result = _suite(arguments, pool, selection, "checking")
+    if arguments.out:
+        # What an interrupted run finished is kept, but never in place of an earlier run.
+        spared = not result.complete and arguments.out.exists()
+        file.save(result, path := arguments.out.with_name(arguments.out.name + ".incomplete" * spared))
+        if spared:
+            print(f"parity: the finished results are in {path}", file=sys.stderr)
+    return publish(of_run.report(result), arguments)
+
+
+def report(arguments: Namespace) -> int:
+    check_paths(arguments, arguments.run)
+    return publish(of_run.report(file.load(arguments.run)), arguments)
+
+
+def diff(arguments: Namespace) -> int:
+    check_paths(arguments, arguments.old, arguments.new, arguments.accept)
+    acceptances = accept.load(arguments.accept) if arguments.accept else []
+    return publish(of_diff.report(compare(file.load(arguments.old), file.load(arguments.new), acceptances)), arguments)
+
+
+def upgrade(arguments: Namespace) -> int:
+    from ..releases.environments import Current
+    from ..releases.upgrade import both_sides
+
+    check_paths(arguments, arguments.accept)
+    acceptances = accept.load(arguments.accept) if arguments.accept else []
+    sides, selection = (arguments.old, arguments.new), _selection(arguments)
+    old, new, notes = both_sides(
+        Current(arguments.python), sides, selection, partial(_suite, arguments), arguments.timeout
+    )
+    difference = compare(old, new, acceptances)
+    difference.notes += notes
+    return publish(of_diff.report(difference), arguments)
+
+
+def bisect(arguments: Namespace) -> int:
+    from ..releases.bisect import bisect
+    from ..releases.environments import Current
+
+    package, good, bad, check = arguments.package, arguments.good, arguments.bad, read_check(arguments.check_id)
+    culprit = bisect(
+        Current(arguments.python), package, good, bad, check, arguments.seed, partial(print, file=sys.stderr)
+    )
+    if not culprit:
+        print(f"The check behaves the same in {package} {good} and {bad}.")
+        return 0
+    doubt = f", or in {', '.join(culprit.untested)}, which could not be run" * bool(culprit.untested)
+    print(f"The check first {culprit.kind} in {package} {culprit.first}{doubt}.")
+    return 1
+
+
+def repro(arguments: Namespace) -> int:
+    from ..repro import script
+
+    with Pool(arguments.python, arguments.timeout) as pool:
+        print(script(pool, read_check(arguments.check), arguments.seed), end="")
+    return 0

@@ -1,0 +1,1 @@
+"""Other releases of the frameworks: their environments, upgrades and bisection."""

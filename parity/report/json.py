@@ -1,0 +1,55 @@
+"""The report as JSON."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ..runs.file import number
+from ..runs.record import Result
+from .model import Report
+
+
+def render(report: Report) -> str:
+    document = {"status": report.status, "headline": report.headline, **report.data, "notes": report.notes}
+    document["matrix"] = [
+        {"implementation": implementation, "loss": loss, "device": device, "counts": counts}
+        for (implementation, loss, device), counts in sorted(report.matrix.items())
+    ]
+    if "new" in report.runs:
+        document["changes"] = list(_groups(report))
+    else:
+        document["findings"] = list(_groups(report))
+        document["checks"] = [_check(result) for run in report.runs.values() for result in run.results]
+    return msgspec.json.encode(document).decode() + "\n"
+
+
+def _groups(report: Report) -> Iterator[dict[str, Any]]:
+    """One for each loss of each finding."""
+    for index, (finding, example, commands) in enumerate(report.items):
+        by_loss = defaultdict(list)
+        for check in finding.checks:
+            by_loss[check.split("/")[1]].append(check)
+        for loss, checks in by_loss.items():
+            yield {
+                "finding": index,
+                "kind": finding.kind,
+                "implementation": finding.implementation,
+                "loss": loss,
+                "summary": finding.summary,
+                "explanation": finding.explanation,
+                "accepted": finding.accepted or None,
+                "example": {"check": finding.example, **dict(example)},
+                "commands": commands,
+                "checks": checks,
+            }
+
+
+def _check(result: Result) -> dict[str, Any]:
+    causes = result.defects or (result.conventions if result.verdict == "by_design" else ())
+    record = {"id": result.id, "verdict": result.verdict, "usage": number(result.usage, 3)}
+    more = {"relative_error": number(result.relative_error, 2), "causes": causes, "problem": result.problem}
+    if worst := result.worst:
+        more["worst"] = dict(zip(worst._fields, (worst.place, *map(number, worst[1:])), strict=True))
+    return record | {name: value for name, value in more.items() if value}

@@ -1,0 +1,42 @@
+"""The report as Markdown that fits a pull request comment."""
+
+import re
+
+from .model import QUIET, Item, Report, as_facts, printable, title
+from .terminal import legend
+
+LIMIT = 60_000  # GitHub refuses comments past 65,536 characters
+
+
+def escaped(text: str) -> str:
+    """Text that stays text. An underscore inside a word is no markup."""
+    text = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "@&#8203;")
+
+
+def render(report: Report) -> str:
+    lines = [f"## {escaped(report.headline)}", ""]
+    if columns := report.columns:
+        rows = [["loss", *(f"{name} ({device})" for name, device in columns)], ["---"] * (len(columns) + 1)]
+        rows += [[loss, *(report.cell(loss, column)[1] for column in columns)] for loss in report.losses]
+        lines += [*(f"| {' | '.join(map(escaped, row))} |" for row in rows), ""]
+    lines += [escaped(legend(report)), "", *(f"- {escaped(note)[:500]}" for note in report.notes[:30]), ""]
+    size, folded = sum(map(len, lines)) + len(lines), False
+    for number, item in enumerate(report.items):
+        quiet = item.finding.kind in QUIET
+        block = f"- {escaped(title(item))}" if quiet else _in_full(item)
+        if (size := size + len(block) + 1) > LIMIT:
+            lines += ["", f"{len(report.items) - number} more findings are in the HTML and JSON reports."]
+            break
+        if quiet and not folded:
+            folded = True
+            lines += [f"<details><summary>{len(report.items) - number} findings that need no action</summary>", ""]
+        lines.append(block)
+    return "\n".join(lines + ["", "</details>"] * folded) + "\n"
+
+
+def _in_full(item: Item) -> str:
+    """The facts go into an indented code block, which nothing inside can end."""
+    return "\n".join(
+        [f"**{escaped(title(item))}**", "", *(f"    {label:<9}{text}" for label, text in as_facts(item)), ""]
+    )

@@ -1,0 +1,103 @@
+"""The report of a diff."""
+
+from collections import Counter
+
+import numpy as np
+
+from ..runs.changes import BLOCKING, KINDS
+from ..runs.diff import Diff
+from ..runs.record import RIGHT, Result
+from .model import Item, Report, cell_of, commands, figure, new_matrix, sample_places
+
+
+def report(diff: Diff) -> Report:
+    kinds = {check: "accepted" if each.accepted else each.kind for each in diff.findings for check in each.checks}
+    matrix = new_matrix()
+    for check in diff.before | diff.after:
+        matrix[cell_of(check)][kinds.get(check, "same")] += 1
+    items = [
+        Item(
+            finding,
+            _example(diff.before.get(finding.example), diff.after.get(finding.example)),
+            commands(finding.example, diff.new if finding.example in diff.after else diff.old),
+        )
+        for finding in diff.findings
+    ]
+    notes = diff.notes + [f"Stale acceptance, which matches nothing: {each}." for each in diff.stale]
+    if lasting := sum(each.id in diff.before and diff.before[each.id].verdict == "fails" for each in diff.new.failures):
+        notes.append(f"{lasting:,} checks fail on both sides, for reasons that the ledger does not know.")
+    counts = Counter(finding.kind for finding in diff.findings for _ in finding.checks)
+    data = {
+        "counts": {kind: counts[kind] for kind in KINDS},
+        "compared": diff.compared,
+        "stale": list(map(str, diff.stale)),
+        "old": diff.old.environment,
+        "new": diff.new.environment,
+    }
+    headline = f"{_verdict(diff)} · {_versions(diff)}"
+    return Report(diff.status, headline, matrix, items, {"old": diff.old, "new": diff.new}, notes, data, BLOCKING)
+
+
+def _verdict(diff: Diff) -> str:
+    if diff.status == 2:
+        return "INCOMPLETE: a run was interrupted"
+    told = Counter("accepted" if each.accepted else each.kind for each in diff.findings)
+    findings = ", ".join(f"{told[kind]} {kind}" for kind in (*KINDS[:5], "accepted") if told[kind])
+    word = "FAIL" if diff.blocking else "PASS"
+    return f"{word}: {f'findings: {findings}' if findings else 'no change in behaviour'}; {diff.compared:,} checks compared"
+
+
+def _versions(diff: Diff) -> str:
+    old, new = diff.old.versions, diff.new.versions
+    names = sorted(old | new, key=lambda name: (old.get(name) == new.get(name), name))
+    pairs = ((name, old.get(name, "absent"), new.get(name, "absent")) for name in names)
+    return ", ".join(f"{name} {before}" + f" → {after}" * (before != after) for name, before, after in pairs)
+
+
+def _example(old: Result | None, new: Result | None) -> list[tuple[str, str]]:
+    """Old, new and right, at one element that shows the change."""
+    sides = {label: side for label, side in (("old", old), ("new", new)) if side}
+    numbers = {label: dict(zip(sample_places(side), side.sample, strict=False)) for label, side in sides.items()}
+    wrong = next(
+        (side for side in (new, old) if side and side.verdict not in RIGHT and (side.worst or side.expected.size)), None
+    )
+    element = wrong.worst.place if wrong and wrong.worst else _most_changed(list(numbers.values()))
+    facts = [("element", element)] if element else []
+    for label, side in sides.items():
+        if side.seen.error:
+            text = f"raises {side.seen.error}" + (f" ({message})" if (message := _message(side)) else "")
+        elif side.worst and side.worst.place == element:
+            text = figure(side.worst.actual, side)
+        else:
+            text = figure(numbers[label][element], side) if element in numbers[label] else side.verdict
+        if not side.seen.error and old and new and old.seen != new.seen and not (old.seen.error or new.seen.error):
+            text += f", {side.seen.value_dtype} of shape {side.seen.value_shape} {' '.join(side.seen.faults)}"
+        facts.append((label, text))
+    if wrong:
+        right = (
+            wrong.worst.expected
+            if wrong.worst
+            else dict(zip(sample_places(wrong), wrong.expected, strict=False)).get(element)
+        )
+        facts += [("right", figure(right, wrong))] if right is not None else []
+    elif rights := [label for label, side in sides.items() if side.verdict in RIGHT]:
+        facts.append(("right", f"as {rights[0]}" if len(rights) == 1 else "each, by its own conventions"))
+    return facts
+
+
+def _message(result: Result) -> str:
+    return result.problem.removeprefix(f"{result.seen.error}: ")[:160]
+
+
+def _most_changed(sides: list[dict[str, float]]) -> str:
+    """A value if one changed clearly, or else the element that changed most."""
+    first, last = sides[0] or sides[-1], sides[-1] or sides[0]
+
+    def change(element: str) -> float:
+        before, after = float(first[element]), float(last[element])
+        if before == after or (before != before and after != after):
+            return 0.0
+        relative = abs(before - after) / max(abs(before), abs(after), 1e-3)
+        return (1.0 if np.isnan(relative) else relative) * (100 if element.startswith("value") else 1)
+
+    return max((element for element in first if element in last), key=change, default="")

@@ -1,0 +1,74 @@
+"""The report of one run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+from ..runs import findings
+from ..runs.file import number
+from ..runs.record import RIGHT, Run
+from .model import Item, Report, cell_of, commands, new_matrix, wrong_answer
+
+
+def report(run: Run) -> Report:
+    matrix, results = new_matrix(), {result.id: result for result in run.results}
+    for result in run.results:
+        matrix[cell_of(result.id)][result.verdict] += 1
+    for gap, count in run.gaps.items():
+        matrix[gap.implementation, gap.loss, gap.device][gap.verdict] += count
+    items = [
+        Item(each, wrong_answer(results[each.example]), commands(each.example, run)) for each in findings.of_run(run)
+    ]
+    data = {
+        "counts": run.counts,
+        "environment": run.environment,
+        "settings": run.settings,
+        "budget_use": budget_use(run),
+        "not_listed": [{**gap._asdict(), "checks": count} for gap, count in run.gaps.items()],
+    }
+    return Report(run.status, f"{verdict(run)} · {versions(run)}", matrix, items, {"": run}, list(notes(run)), data)
+
+
+def verdict(run: Run) -> str:
+    failures = len(run.failures)
+    if not run.complete:
+        return f"INCOMPLETE: interrupted after {run.judged:,} checks, of which {failures:,} fail"
+    if not run.judged:
+        return "NOT RUN: no check was judged"
+    return (
+        f"FAIL: {failures:,} of {run.judged:,} checks fail"
+        if failures
+        else f"PASS: {run.judged:,} checks judged, none fails"
+    )
+
+
+def versions(run: Run) -> str:
+    return ", ".join(f"{name} {version}" for name, version in sorted(run.versions.items())) or "no framework"
+
+
+def notes(run: Run) -> Iterator[str]:
+    skipped: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for gap, count in run.gaps.items():
+        if gap.verdict == "not_run" or not run.judged:
+            skipped[gap.verdict.replace("_", " "), gap.reason][gap.implementation] += count
+    for (status, reason), counts in skipped.items():
+        yield f"{counts.total():,} checks {status} ({', '.join(sorted(counts))}): {reason}."
+    if gaps := [result.cpu_gap for result in run.results if result.cpu_gap is not None]:
+        yield f"{len(gaps):,} GPU results were compared with the CPU's: at most {max(gaps):.2f} of their summed budgets apart."
+    for result in run.results:
+        if result.gone:
+            implementation, _, device = cell_of(result.id)
+            yield f"Fixed or absent in this version of {implementation} on {device}: the ledger's {result.gone}."
+
+
+def budget_use(run: Run) -> dict[str, dict[str, Any]]:
+    """How much of their budgets the right answers use, by dtype."""
+    used = defaultdict(list)
+    for result in run.results:
+        if result.verdict in RIGHT:
+            used[result.id.split("/")[4]].append(result.usage)
+    return {
+        dtype: {"checks": len(values), "median": number(median(values), 3), "worst": number(max(values), 3)}
+        for dtype, values in used.items()
+    }

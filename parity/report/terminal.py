@@ -1,0 +1,50 @@
+"""The report for a terminal: the verdict, what needs attention, and the matrix."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .model import QUIET, Report, as_facts, printable, title
+
+STYLES = {"bad": "bold red", "note": "yellow", "good": "green", "none": "dim"}
+MOST = 25
+
+
+def show(report: Report) -> None:
+    console = Console(highlight=False, soft_wrap=True)
+    console.print(Text(printable(report.headline), "bold green" if report.status == 0 else "bold red"))
+    loud = [
+        item
+        for item in report.items
+        if item.finding.kind not in QUIET or item.finding.cause.startswith(("marked", "these"))
+    ]
+    for item in loud[:MOST]:
+        console.print(Text(f"\n{title(item)}", "bold red" if report.blocks(item) else "bold"))
+        for label, text in as_facts(item) if report.blocks(item) else ():
+            console.print(Text(f"  {label:<9}{text}"))
+    if len(loud) > MOST:
+        console.print(Text(f"\n... and {len(loud) - MOST} more findings, which --html and --json list"))
+    for device in sorted({device for _, device in report.columns}):
+        columns = [column for column in report.columns if column[1] == device]
+        table = Table(
+            device,
+            *(Text(printable(name)) for name, _ in columns),
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+            collapse_padding=True,
+        )
+        for loss in report.losses:
+            cells = (report.cell(loss, column) for column in columns)
+            table.add_row(Text(printable(loss)), *(Text(text, STYLES[tone]) for tone, text in cells))
+        Console(width=max(console.width, 20 + 18 * len(columns))).print(table)
+    for line in (legend(report), *report.notes):
+        console.print(Text(printable(line)))
+
+
+def legend(report: Report) -> str:
+    totals = report.totals
+    known = " In brackets: wrong answers that a known defect explains." * bool(
+        totals["known_defect"] or totals["inherited"]
+    )
+    return (", ".join(f"{count:,} {kind}" for kind, count in totals.most_common()) or "No checks") + "." + known

@@ -1,0 +1,107 @@
+"""Standalone scripts that show one check, with NumPy and one framework."""
+
+import base64
+import textwrap
+import zlib
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from . import worker
+from .adapters.base import carried
+from .case import Case, Check
+from .cases.shrink import shrink
+from .engine.judge import Judge, Observation, Subject
+from .engine.pool import Pool
+from .errors import ParityError
+from .formats import Array
+from .ledger import ENTRIES
+from .plan import case_for
+from .reference.expectation import Expectation
+from .report.model import printable
+from .runs.changes import symptom
+from .runs.record import WRONG, Result
+
+BRIEF = 64  # elements that are written out
+
+
+def script(pool: Pool, check: Check, seed: int = 0) -> str:
+    name, spec, mode, device = check
+    adapter, versions = pool.adapters[name], pool.versions(name)
+    if reason := pool.obstacle(name, mode, device):
+        raise ParityError(f"cannot run {check.id}: {reason}")
+    if lack := adapter.unsupported(spec, versions) or ("this mode" if mode not in adapter.modes else ""):
+        raise ParityError(f"cannot run {check.id}: {name} lacks {lack}")
+    judge = Judge.of(name, versions, mode, device)
+
+    def judged(case: Case) -> Result:
+        observation = Observation(pool.evaluate(name, case, mode, device))
+        return judge.verdict(check, Subject(adapter.supplied(case)), observation)
+
+    def finding(result: Result) -> object:
+        wrong = result.verdict in WRONG and (symptom(result), result.defects, result.usage > 2)
+        return wrong or (result.verdict, result.conventions)
+
+    case = case_for(spec, seed)
+    first = judged(case)
+
+    def survives(smaller: Case) -> bool:
+        return not adapter.unsupported(smaller.spec, versions) and finding(judged(smaller)) == finding(first)
+
+    if not case.invalid and spec.family != "pipeline" and (first.verdict in WRONG or case.prediction.size > BRIEF):
+        case = shrink(case.but(family=""), survives, options=first.verdict in WRONG)
+    result, supplied = judged(case), adapter.supplied(case)
+    inputs, expectation = adapter.inputs(supplied), judge.design(Subject(supplied)) if not case.invalid else None
+    source, settings = pool.program(name, case.spec, inputs)
+    helper = "textbook" if name == "numpy" else spec.family == "pipeline" and f"train_{name.partition('-')[0]}"
+    notes = [ENTRIES[entry].summary for entry in result.defects or result.conventions * (result.verdict == "by_design")]
+    templates = Environment(loader=PackageLoader("parity.report"), trim_blocks=True, keep_trailing_newline=True)
+    return templates.get_template("repro.py.jinja").render(
+        comments=[check.id, *textwrap.wrap(printable(" ".join([f"{result.verdict}.", *notes])), 110)],
+        versions=", ".join(f"{package} {version}" for package, version in versions.items()),
+        adapter=adapter,
+        check=check,
+        case=case,
+        helper=Path(worker.__file__).with_name(f"{helper}.py").read_text().partition("annotations\n")[2]
+        if helper
+        else "",
+        settings=settings[0],
+        source=source,
+        inputs={key: (literal(carried(array, dtype)), dtype) for key, (array, dtype) in inputs.items()},
+        upstream=case.upstream.tolist(),
+        expected=expectation and not expectation.raises and _expected(expectation, result),
+    )
+
+
+def _expected(expectation: Expectation, result: Result) -> dict[str, str]:
+    """Large outputs are checked on a few elements, among them the worst."""
+    size = expectation.exact.size
+    kept = np.flatnonzero(~expectation.fragile)
+    if size > BRIEF:
+        worst = np.flatnonzero(expectation.exact == result.worst.expected)[:4] if result.worst else kept[:0]
+        kept = np.union1d(kept[:4], worst)
+    return {
+        "indices": ":" if len(kept) == size else str(kept.tolist()),
+        "exact": literal(expectation.exact[kept]),
+        "budget": literal(np.array([float(f"{budget * 1.05:.2g}") for budget in expectation.budget[kept]])),
+        "form": repr((expectation.value_shape, expectation.value_dtype)),
+    }
+
+
+def literal(array: Array) -> str:
+    """Source text for exactly this array: its elements, its runs of equal elements, or its bytes."""
+    flat, kind = array.ravel(), f"np.{array.dtype.name.replace('bool', 'bool_')}"
+
+    def listed(values: Array) -> str:
+        text = np.array2string(values, 110, separator=", ", formatter={"all": str}, threshold=2 * BRIEF)
+        return text.replace("nan", "np.nan").replace("inf", "np.inf").replace("\n", "\n   ")
+
+    if 0 < flat.size <= BRIEF:
+        return f"np.array({listed(array)}, {kind})"
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]][: flat.size])
+    if len(starts) <= BRIEF:
+        lengths = np.diff(starts, append=flat.size).tolist()
+        return f"np.repeat(np.array({listed(flat[starts])}, {kind}), {lengths or 0}).reshape({array.shape})"
+    packed = base64.b64encode(zlib.compress(array.tobytes(), 9)).decode()
+    return f'np.frombuffer(zlib.decompress(base64.b64decode("{packed}")), {kind}).reshape({array.shape})'

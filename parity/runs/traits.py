@@ -1,0 +1,101 @@
+"""Names a set of checks by what they share and the others lack."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+
+from ..case import Options, read_options
+
+FORMS = {"logits": "from logits", "probs": "from probabilities", "log_probs": "from log-probabilities"}
+ENTRIES = {"function": "the function", "class": "the class", "config": "rebuilt from its config"}
+
+
+@cache
+def _option_traits(text: str) -> tuple[str, ...]:
+    options = read_options(text)
+    broad = {
+        "class axis 1": options.axis == 1,
+        "label smoothing": options.smoothing,
+        "an ignore index": options.ignore is not None,
+        "no ignore index": options.ignore is None,
+        "weights": options.weights != "none",
+        "a positive weight": options.pos_weight,
+        "an activation": options.activation != "none",
+        "a mean": options.mean,
+        "a reduction": options.reduction != "none",
+        "no reduction": options.reduction == "none",
+        ENTRIES.get(options.entry, "the second form"): True,
+        "a loss object": options.entry in ("class", "config"),
+        FORMS.get(options.form, ""): options.form in FORMS,
+        "(N,) against (N,1)": options.column,
+    }
+    named = ("reduction", "layout", "target", "target_dtype", "weights", "ignore", "activation", "precision")
+    exact = (f"{name}={value}" for name in named if (value := getattr(options, name)) != Options._field_defaults[name])
+    return (*(trait for trait, holds in broad.items() if holds), *exact)
+
+
+@cache
+def _family_traits(family: str) -> tuple[str, ...]:
+    stem = re.sub(r"[-+]\d.*", "", family)
+    return tuple(dict.fromkeys((f"{stem} inputs", f"{family} inputs")))
+
+
+def traits(check_id: str) -> tuple[str, ...]:
+    _, loss, family, options, dtype, mode, device = check_id.split("/")
+    labels = loss in ("cross_entropy", "nll", "sparse_categorical") and "target=" not in options
+    broad = ("labels",) * labels + ("half precision",) * dtype.endswith("16") + ("traced",) * (mode != "eager")
+    return (*_option_traits(options), *broad, *_family_traits(family), dtype, f"{mode} mode", f"on {device}")
+
+
+class Population:
+    """The checks of one implementation. Sets of them are integers, a bit for each check."""
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        self.ids, self._numbers = ids, {check: number for number, check in enumerate(ids)}
+        having = defaultdict(list)
+        for number, check in enumerate(ids):
+            for trait in (*traits(check), f"/{check.split('/', 2)[1]}"):
+                having[trait].append(number)
+        sets = {trait: self._set(numbers) for trait, numbers in having.items()}
+        self._losses = [members for trait, members in sets.items() if trait.startswith("/")]
+        self._traits = {trait: members for trait, members in sets.items() if not trait.startswith("/")}
+
+    def describe(self, ids: Iterable[str], splits: int = 2) -> list[tuple[list[str], list[str]]]:
+        """Groups of these checks, each with its traits. They stay together unless a split fits far better."""
+        groups = self._split(self._set([self._numbers[check] for check in ids]), splits)
+        return [(self._fit(group)[0], self._members(group)) for group in groups]
+
+    def _set(self, numbers: list[int]) -> int:
+        bits = np.zeros(len(self.ids), bool)
+        bits[numbers] = True
+        return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
+
+    def _members(self, group: int) -> list[str]:
+        packed = np.frombuffer(group.to_bytes(len(self.ids) // 8 + 1, "little"), np.uint8)
+        return [self.ids[number] for number in np.flatnonzero(np.unpackbits(packed, bitorder="little"))]
+
+    def _fit(self, group: int) -> tuple[list[str], int]:
+        """The shared traits that rule out most other checks, and how many checks have them all."""
+        shared = {trait: members for trait, members in self._traits.items() if members & group == group}
+        matching, chosen = sum(members for members in self._losses if members & group), []
+        while shared and len(chosen) < 4:
+            trait = min(shared, key=lambda trait: (shared[trait] & matching).bit_count())
+            if (shared[trait] & matching).bit_count() > 0.85 * matching.bit_count():
+                break
+            matching &= shared.pop(trait)
+            chosen.append(trait)
+        return chosen, matching.bit_count()
+
+    def _split(self, group: int, splits: int) -> list[int]:
+        matching = self._fit(group)[1]
+        if not splits or matching < 4 * group.bit_count():
+            return [group]
+        halves = {group & members for members in (*self._losses, *self._traits.values())} - {0, group}
+        costs = {half: self._fit(half)[1] + self._fit(group ^ half)[1] for half in sorted(halves)}
+        best = min(costs, key=costs.__getitem__, default=0)
+        if not best or costs[best] > matching / 3:
+            return [group]
+        return self._split(best, splits - 1) + self._split(group ^ best, splits - 1)

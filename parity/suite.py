@@ -1,0 +1,103 @@
+"""Runs a selection of the suite. pytest, the command line and the API all come through here."""
+
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from .adapters import ADAPTERS
+from .case import Check
+from .engine.pool import Pool
+from .engine.process import cores
+from .engine.runner import Runner
+from .errors import ParityError
+from .plan import DEVICES, Planned, Selection, planned, require_known
+from .runs.record import Run
+
+# Environment variables that can move results.
+NUMERIC_SETTINGS = (
+    "ATEN_CPU_CAPABILITY CUBLAS_WORKSPACE_CONFIG JAX_DISABLE_JIT JAX_ENABLE_X64 KERAS_X64_MODE MKL_CBWR "
+    "NVIDIA_TF32_OVERRIDE OMP_NUM_THREADS ONEDNN_MAX_CPU_ISA TF_DETERMINISTIC_OPS TF_ENABLE_ONEDNN_OPTS "
+    "TF_XLA_FLAGS XLA_FLAGS"
+)
+
+Progress = Callable[[int], Callable[[], object]]  # given the number of cases, makes a function to call for each
+
+
+def run_suite(
+    pool: Pool,
+    selection: Selection,
+    seed: int = 0,
+    require: Sequence[str] = (),
+    plan: Sequence[Planned] | None = None,
+    progress: Progress | None = None,
+    lanes: int | None = None,
+) -> Run:
+    """Ctrl-C ends the run early, with what was finished marked incomplete."""
+    implementations, devices = tuple(dict.fromkeys(selection.implementations or ADAPTERS)), selected_devices(selection)
+    require_known("requirement", require, ["cuda", *ADAPTERS])
+    if unselected := [name for name in require if name not in (*implementations, *devices)]:
+        raise ParityError(f"{unselected[0]} is required but not selected")
+    for name in implementations:
+        pool.worker(name)  # they import while the plan is made
+    plan = list(planned(selection)) if plan is None else plan
+    pool.require(require, implementations)
+    run = Run({**asdict(selection), "seed": seed}, environment(pool, implementations))
+    if lanes is None:
+        lanes = 1 if len(plan) < 500 else max(1, min(4, cores() // len(implementations)))
+    runner = Runner(pool, implementations, devices, seed, selection.profile == "full", lanes)
+    try:
+        for judged in runner.run(plan, progress(len(plan)) if progress else lambda: None):
+            run.results.append(judged.result)
+    except KeyboardInterrupt:
+        run.complete = False
+    run.gaps = runner.gaps
+    return run
+
+
+def run_check(pool: Pool, check: Check, seed: int = 0, require: Sequence[str] = ()) -> Run:
+    selection = Selection((check.implementation,), devices=(check.device,))
+    return run_suite(pool, selection, seed, require, [Planned(check.spec, (check.mode,))])
+
+
+def selected_devices(selection: Selection) -> tuple[str, ...]:
+    """The CPU comes first, since a GPU's result is compared with it."""
+    return tuple(device for device in DEVICES if device in (selection.devices or DEVICES))
+
+
+def environment(pool: Pool, implementations: Sequence[str]) -> dict[str, Any]:
+    workers = {name: pool.greeting(name) for name in implementations}
+    gpus = sorted({worker["gpu"] for worker in workers.values() if worker.get("gpu")})
+    return {
+        "loss-parity": version("loss-parity"),
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "interpreter": pool.python if pool.foreign else "",
+        "machine": {
+            "system": f"{platform.system()} {platform.machine()}",
+            "cpu": _cpu(),
+            "cores": cores(),
+            "gpu": ", ".join(gpus),
+            "driver": _driver() if gpus else "",
+        },
+        "variables": {name: os.environ[name] for name in NUMERIC_SETTINGS.split() if name in os.environ},
+        "implementations": workers,
+    }
+
+
+def _cpu() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next(
+        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.processor()
+    )
+
+
+def _driver() -> str:
+    command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader", "--id=0"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip() if shutil.which(command[0]) else ""
