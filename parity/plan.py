@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from .adapters import ADAPTERS
-from .case import Case, Check, Options, Spec, has_labels
+from .case import Case, Check, Options, Spec, has_labels, spell
 from .cases import space
 from .cases.build import FAMILIES, SPOILERS, build, suits
 from .cases.covering import covering
@@ -22,7 +22,8 @@ MODES, DEVICES, PROFILES = ("eager", "graph", "compiled"), ("cpu", "cuda"), ("qu
 EAGER, TRACED = MODES[:1], MODES[:2]
 PIPELINES = {"bce": "sigmoid", "sparse_categorical": "softmax", "categorical": "softmax", "mse": "none"}
 CROSSED = [name for name, family in FAMILIES.items() if family.group == "crossed"]
-# Whose vocabulary, and whether to keep labels' classes last: two Keras backends raise otherwise, hiding the rest of the row.
+# Whose vocabulary, and whether to keep labels' classes last: on another axis
+# two Keras backends raise, which hides the rest of the row.
 DIALECTS = (("torch", False), ("keras-torch", False), ("keras-jax", True), ("tf.nn", False), ("optax", False))
 
 
@@ -30,6 +31,7 @@ class Planned(NamedTuple):
     spec: Spec
     modes: tuple[str, ...] = EAGER
     on_jax: bool = True  # JAX compiles each operation anew for every shape and dtype, so `quick` spares it some
+    repeat: bool = False  # run twice, for determinism
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,18 @@ def _takes(family: str, loss: str, options: Options, dtype: str) -> bool:
 
 @cache
 def _profile(loss: str, full: bool) -> list[Planned]:
+    parts = (_plain, _crossed, _shaped, _specials)
     cases: dict[Spec, Planned] = {}
-    for case in (*_plain(loss, full), *_crossed(loss, full), *_shaped(loss, full), *_specials(loss, full)):
-        _, modes, on_jax = cases.get(case.spec, case)
-        cases[case.spec] = Planned(case.spec, max(modes, case.modes, key=len), on_jax or case.on_jax)
-    return sorted(cases.values(), key=lambda case: case.spec.dtype)
+    for case in (case for wide in {False, full} for part in parts for case in part(loss, wide)):
+        _, modes, on_jax, repeat = cases.get(case.spec, case)
+        modes = max(modes, case.modes, key=len)
+        cases[case.spec] = Planned(case.spec, modes, on_jax or case.on_jax or full, repeat or case.repeat)
+    return sorted(cases.values(), key=lambda case: _order(case.spec))
+
+
+def _order(spec: Spec) -> tuple[str, str]:
+    """Cases that share a large draw stay together, and so do those that share a call."""
+    return spec.dtype, spell(spec.options) if spec.family in CROSSED else spec.family
 
 
 def _plain_rows(loss: str) -> list[Options]:
@@ -142,33 +151,35 @@ def _sayable(implementation: str, labels_last: bool, loss: str, options: Options
     return not ADAPTERS[implementation].unsupported(Spec(loss, "", options, usable[0]), NEWEST)
 
 
-def _row(loss: str, options: Options, dtypes: Iterable[str], turn: int | None = None) -> Iterator[Spec]:
-    """The families of hard values under these options. Given a turn, the general ones take turns, a third each."""
+def _row(loss: str, options: Options, dtypes: Iterable[str], turn: int = 0, turns: int = 1) -> Iterator[Spec]:
+    """The families of hard values under these options. The general ones can take turns, from row to row."""
     for dtype in dtypes:
         names = [name for name in CROSSED if _takes(name, loss, options, dtype)]
         for number, name in enumerate(names):
-            if turn is None or FAMILIES[name].activated or FAMILIES[name].when or (number + turn) % 3 == 0:
+            special = options.activation != "none" or (FAMILIES[name].when and turns <= 3)
+            if name == "ordinary" or special or (number + turn) % turns == 0:
                 yield Spec(loss, name, options, dtype)
 
 
 def _plain(loss: str, full: bool) -> Iterator[Planned]:
     """Every family, in every dtype, with no options but the entry point and the reduction."""
     for turn, options in enumerate(_plain_rows(loss)):
-        yield from map(Planned, _row(loss, options, FORMATS, None if full or _usual(options) else turn))
-        if _usual(options) and (full or options.entry == "function"):
-            yield from (Planned(spec, MODES) for spec in _row(loss, options, FORMATS if full else ["float32"]))
+        usual = _usual(options)
+        for spec in _row(loss, options, FORMATS, turn, 1 if usual else 2 if full else 4):
+            compiled = usual and (full or (options.entry, spec.dtype) == ("function", "float32"))
+            yield Planned(spec, MODES if compiled else EAGER, repeat=full and usual)
 
 
 def _crossed(loss: str, full: bool) -> Iterator[Planned]:
     for turn, options in enumerate(option_rows(loss, 2)):
         usable, matrix = space.dtypes(options), options.layout == "matrix"
-        own = [usable[turn % len(usable)]]
-        for spec in _row(loss, options, usable) if full else _row(loss, options, own if matrix else usable[:1], turn):
-            modes = MODES if full and [spec.dtype] == own else TRACED if options.activation != "none" else EAGER
-            yield Planned(spec, modes, full or matrix or options.precision == "plain")
+        dtype = usable[turn % len(usable) if full or matrix else 0]
+        modes = MODES if full and turn % 3 == 0 else TRACED if full or options.activation != "none" else EAGER
+        for spec in _row(loss, options, [dtype], turn, 1 if full else 3):
+            yield Planned(spec, modes, matrix or options.precision == "plain")
     for turn, options in enumerate(option_rows(loss, 3) if full else ()):
         usable = space.dtypes(options)
-        yield from map(Planned, _row(loss, options, [usable[turn % len(usable)]], turn // len(usable)))
+        yield from map(Planned, _row(loss, options, [usable[turn % len(usable)]], turn // len(usable), 8))
 
 
 def _shaped(loss: str, full: bool) -> Iterator[Planned]:
@@ -178,14 +189,16 @@ def _shaped(loss: str, full: bool) -> Iterator[Planned]:
     mean = plain[0].but(entry="class", reduction="mean")
     extras = [mean.but(**{name: factors[name][1]}) for name in ("ignore", "smoothing") if name in factors]
     columns = [mean.but(column=True)] * has_labels(loss, mean)
-    rows = {"fixture": plain + columns, "size": (plain if full else usual) + extras}
-    for name, family in FAMILIES.items():
-        for dtype, options in product(family.dtypes if full else family.quick, rows.get(family.group, ())):
+    rows = {"fixture": usual if full else plain + columns, "size": usual + extras}
+    for turn, (name, family) in enumerate(FAMILIES.items()):
+        dtypes = dict.fromkeys((*family.quick, "float32", list(FORMATS)[1 + turn % 3])) if full else family.quick
+        for dtype, options in product(dtypes, rows.get(family.group, ())):
             if _takes(name, loss, options, dtype):
                 first = dtype in family.quick[:1]
-                modes = MODES if full and first and family.group == "size" and options == plain[0] else EAGER
-                on_jax = full or (options in usual[:2] and (first or dtype in space.HALF))
-                yield Planned(Spec(loss, name, options, dtype), modes, on_jax)
+                compiled = full and first and family.group == "size" and options == usual[turn % 2]
+                on_jax = options in usual[:2] and (first or dtype in space.HALF)
+                repeat = full and options.mean and first
+                yield Planned(Spec(loss, name, options, dtype), MODES if compiled else EAGER, on_jax, repeat)
 
 
 def _specials(loss: str, full: bool) -> Iterator[Planned]:

@@ -51,7 +51,7 @@ def run_suite(
     run = Run({**asdict(selection), "seed": seed}, environment(pool, implementations))
     if lanes is None:
         lanes = 1 if len(plan) < 500 else max(1, min(4, cores() // len(implementations)))
-    runner = Runner(pool, implementations, devices, seed, selection.profile == "full", lanes)
+    runner = Runner(pool, implementations, devices, seed, lanes)
     try:
         for judged in runner.run(plan, progress(len(plan)) if progress else lambda: None):
             run.results.append(judged.result)

@@ -35,6 +35,7 @@ class Judged(NamedTuple):
 class _Batch:
     folder: str
     cases: list[list[tuple[Check, Subject, Worker]]] = field(default_factory=list)
+    repeated: set[Spec] = field(default_factory=set)
     elements: int = 0
 
 
@@ -45,12 +46,11 @@ class Runner:
         implementations: Sequence[str],
         devices: Sequence[str] = DEVICES,
         seed: int = 0,
-        repeat: bool = False,
         lanes: int = 1,
     ) -> None:
         """`lanes` workers share each implementation's checks, by dtype, so that none compiles what another has."""
         self.pool, self.implementations, self.devices = pool, implementations, devices
-        self.seed, self.repeat, self.lanes = seed, repeat, lanes
+        self.seed, self.lanes = seed, lanes
         self.gaps: Counter[Gap] = Counter()
         self.judge = cache(lambda name, mode, device: Judge.of(name, pool.versions(name), mode, device))
         self._route = cache(self._find_route)
@@ -88,10 +88,11 @@ class Runner:
 
     def _batches(self, plan: Iterable[Planned]) -> Iterator[_Batch]:
         batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
-        for spec, modes, on_jax in plan:
+        for spec, modes, on_jax, repeat in plan:
             targets, gaps = self._route(spec._replace(family="pipeline" * (spec.family == "pipeline")), modes, on_jax)
             self.gaps.update(gaps)
             batch.cases.append(checks := [])
+            batch.repeated.update([spec] * repeat)
             shared = Subject(case_for(spec, self.seed)) if targets else None
             lane = list(FORMATS).index(spec.dtype) % self.lanes
             for name, mode, device in targets:
@@ -114,7 +115,7 @@ class Runner:
             worker.submit(
                 [
                     self.pool.request(
-                        check.implementation, check.spec, subject.case, check.mode, self.repeat, batch.folder
+                        check.implementation, check.spec, subject.case, check.mode, check.spec in batch.repeated, batch.folder
                     )
                     for check, subject in checks
                 ]

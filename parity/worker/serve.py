@@ -13,6 +13,7 @@ import json
 import os
 import pickle
 import platform
+import resource
 import signal
 import sys
 import warnings
@@ -20,6 +21,8 @@ from typing import Any
 
 from .calls import Caller
 from .wire import PROTOCOL, RESTART, Request, pack
+
+GROWTH = 2 << 30  # frameworks keep code for every shape, so a worker that has grown by this much makes way
 
 
 def main() -> None:
@@ -34,8 +37,9 @@ def main() -> None:
     gc.enable()
     print(json.dumps(greeting), file=replies)
     if caller:
+        limit = _peak_memory() + GROWTH
         for line in orders:
-            _answer(caller, *json.loads(line))
+            _answer(caller, limit, *json.loads(line))
             print(file=replies)
     os._exit(0)
 
@@ -65,7 +69,11 @@ def _load(backend: str, modules: dict[str, str], device: str, setup: str) -> tup
     return Caller(runtime, namespace), greeting
 
 
-def _answer(caller: Caller, path: str, start: int) -> None:
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _answer(caller: Caller, limit: int, path: str, start: int) -> None:
     with open(path, "rb") as file:
         requests = pickle.load(file)
     folder = os.path.dirname(path)
@@ -75,5 +83,5 @@ def _answer(caller: Caller, path: str, start: int) -> None:
             outcome = caller(Request(*request))
             arrays = outcome[:2] if outcome.error else (pack(outcome.value, folder), pack(outcome.gradient, folder))
             file.write(pickle.dumps((*arrays, *outcome[2:]), PROTOCOL))
-            if outcome.error and not caller.runtime.healthy():
+            if (outcome.error and not caller.runtime.healthy()) or _peak_memory() > limit:
                 os._exit(RESTART)
