@@ -92,14 +92,14 @@ def read_check(text: str) -> Check:
         for name, value in options._asdict().items():
             require_known(f"{name} for {loss}:", [str(value)], map(str, factors.get(name, [getattr(Options(), name)])))
         fits = not FAMILIES[family].shape or options.layout == "matrix"
-        if fits and space.coherent(loss, options) and _takes(family, loss, options, dtype):
+        if fits and space.coherent(loss, options) and takes(family, loss, options, dtype):
             return check
     elif any(check.spec == case.spec for case in _specials(loss, full=True)):
         return check
     raise ParityError(f"there is no check {text}: its family, options and dtype do not go together")
 
 
-def _takes(family: str, loss: str, options: Options, dtype: str) -> bool:
+def takes(family: str, loss: str, options: Options, dtype: str) -> bool:
     return (
         dtype in FAMILIES[family].dtypes and dtype in space.dtypes(options) and suits(FAMILIES[family], loss, options)
     )
@@ -151,10 +151,10 @@ def _sayable(implementation: str, labels_last: bool, loss: str, options: Options
     return not ADAPTERS[implementation].unsupported(Spec(loss, "", options, usable[0]), NEWEST)
 
 
-def _row(loss: str, options: Options, dtypes: Iterable[str], turn: int = 0, turns: int = 1) -> Iterator[Spec]:
+def hard_cases(loss: str, options: Options, dtypes: Iterable[str], turn: int = 0, turns: int = 1) -> Iterator[Spec]:
     """The families of hard values under these options. The general ones can take turns, from row to row."""
     for dtype in dtypes:
-        names = [name for name in CROSSED if _takes(name, loss, options, dtype)]
+        names = [name for name in CROSSED if takes(name, loss, options, dtype)]
         for number, name in enumerate(names):
             special = options.activation != "none" or (FAMILIES[name].when and turns <= 3)
             if name == "ordinary" or special or (number + turn) % turns == 0:
@@ -165,7 +165,7 @@ def _plain(loss: str, full: bool) -> Iterator[Planned]:
     """Every family, in every dtype, with no options but the entry point and the reduction."""
     for turn, options in enumerate(_plain_rows(loss)):
         usual = _usual(options)
-        for spec in _row(loss, options, FORMATS, turn, 1 if usual else 2 if full else 4):
+        for spec in hard_cases(loss, options, FORMATS, turn, 1 if usual else 2 if full else 4):
             compiled = usual and (full or (options.entry, spec.dtype) == ("function", "float32"))
             yield Planned(spec, MODES if compiled else EAGER, repeat=full and usual)
 
@@ -175,11 +175,12 @@ def _crossed(loss: str, full: bool) -> Iterator[Planned]:
         usable, matrix = space.dtypes(options), options.layout == "matrix"
         dtype = usable[turn % len(usable) if full or matrix else 0]
         modes = MODES if full and turn % 3 == 0 else TRACED if full or options.activation != "none" else EAGER
-        for spec in _row(loss, options, [dtype], turn, 1 if full else 3):
+        scarce = _sayable("tf.nn", False, loss, options)  # it can say few rows, so those get every family
+        for spec in hard_cases(loss, options, [dtype], turn, 1 if full or scarce else 3):
             yield Planned(spec, modes, matrix or options.precision == "plain")
     for turn, options in enumerate(option_rows(loss, 3) if full else ()):
         usable = space.dtypes(options)
-        yield from map(Planned, _row(loss, options, [usable[turn % len(usable)]], turn // len(usable), 8))
+        yield from map(Planned, hard_cases(loss, options, [usable[turn % len(usable)]], turn // len(usable), 8))
 
 
 def _shaped(loss: str, full: bool) -> Iterator[Planned]:
@@ -193,7 +194,7 @@ def _shaped(loss: str, full: bool) -> Iterator[Planned]:
     for turn, (name, family) in enumerate(FAMILIES.items()):
         dtypes = dict.fromkeys((*family.quick, "float32", list(FORMATS)[1 + turn % 3])) if full else family.quick
         for dtype, options in product(dtypes, rows.get(family.group, ())):
-            if _takes(name, loss, options, dtype):
+            if takes(name, loss, options, dtype):
                 first = dtype in family.quick[:1]
                 compiled = full and first and family.group == "size" and options == usual[turn % 2]
                 on_jax = options in usual[:2] and (first or dtype in space.HALF)

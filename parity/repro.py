@@ -40,7 +40,7 @@ def script(pool: Pool, check: Check, seed: int = 0) -> str:
         return judge.verdict(check, Subject(adapter.supplied(case)), observation)
 
     def finding(result: Result) -> object:
-        wrong = result.verdict in WRONG and (symptom(result), result.defects, result.usage > 2)
+        wrong = result.verdict in WRONG and (symptom(result), result.defects, result.usage > 2, result.usage < np.inf)
         return wrong or (result.verdict, result.conventions)
 
     case = case_for(spec, seed)

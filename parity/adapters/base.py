@@ -65,6 +65,11 @@ class Adapter(ABC):
     base = Options()  # the simplest options under which it can say most
     label_dtype = "int64"
 
+    @property
+    def judged_as(self) -> str:
+        """Whose ledger entries apply."""
+        return self.name
+
     def unsupported(self, spec: Spec, versions: Versions) -> str:
         """What this version lacks to say the case; empty if nothing."""
         if spec.family == "pipeline":
@@ -76,6 +81,10 @@ class Adapter(ABC):
 
     @abstractmethod
     def call(self, spec: Spec, versions: Versions) -> Call: ...
+
+    def native(self, loss: str, options: Options) -> bool:
+        """Whether the call is this framework's own name for this loss, not a stand-in."""
+        return loss not in ("sparse_categorical", "categorical")
 
     def pipeline(self, spec: Spec, versions: Versions) -> str | None:
         """A program that trains a dense layer with the loss, if the framework has layers."""

@@ -50,6 +50,9 @@ class Keras(Adapter):
             yield own_dtype and versions.meet("keras>=3,<3.4"), "a dtype for loss classes"
             yield options.precision == "mixed" and versions.meet("keras<3"), "a dtype for loss classes"
 
+    def native(self, loss: str, options: Options) -> bool:
+        return loss in NAMES
+
     def inputs(self, case: Case) -> Inputs:
         if case.options.weights == "class":  # as `fit(class_weight=...)` passes them
             case = case.but(weight=label_weights(case))

@@ -69,6 +69,27 @@ def parser() -> ArgumentParser:
     bisect = command("bisect", "find the first release in which a check changed", _workers)
     for name in ("PACKAGE", "GOOD", "BAD", "CHECK_ID"):
         bisect.add_argument(name.lower(), metavar=name)
+
+    check = command("check", "check your own loss against the one it replaces", _select, _workers, _require, _outputs)
+    check.add_argument("function", metavar="FILE.py:FUNCTION|MODULE:FUNCTION")
+    check.add_argument("--like", required=True, metavar="NAME", help="such as torch.nn.functional.cross_entropy")
+    check.add_argument("--ndim", type=_natural, metavar="N", help="only predictions with this many axes")
+    check.add_argument(
+        "--without", action="append", default=[], metavar="NAME", help="a keyword or family to leave out"
+    )
+
+    explain = command("explain", "explain why two frameworks disagree on a batch")
+    for name in ("PREDICTIONS", "TARGETS"):
+        explain.add_argument(
+            name.lower(), metavar=name, help=".npy, .npz, .safetensors, .pt or CSV; FILE:KEY picks an array"
+        )
+    explain.add_argument("--observed", action="append", default=[], metavar="LABEL=NUMBER", help="such as keras=3.41")
+    explain.add_argument("--weight", metavar="FILE", help="class, sample or positive weights")
+    explain.add_argument("--loss", metavar="NAME", help="default: guessed from the arrays")
+    explain.add_argument("--input", metavar="logits|probs|log_probs", help="what the predictions are; default: guessed")
+    explain.add_argument("--no-verify", action="store_true", help="do not run the installed frameworks")
+    explain.add_argument("--python", metavar="PATH", help="the interpreter that has the frameworks")
+    explain.add_argument("--json", type=Path, metavar="FILE")
     return top
 
 

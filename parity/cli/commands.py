@@ -1,9 +1,13 @@
 """One function a command. Each imports only what it needs, and returns the exit status."""
 
+import os
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+from .. import files
 from ..engine.pool import Pool
 from ..errors import ParityError
 from ..plan import Selection, read_check
@@ -95,3 +99,45 @@ def repro(arguments: Namespace) -> int:
     with Pool(arguments.python, arguments.timeout) as pool:
         print(script(pool, read_check(arguments.check), arguments.seed), end="")
     return 0
+
+
+def check(arguments: Namespace) -> int:
+    from ..kernels.checking import Checker
+    from ..report import of_kernel
+
+    place, _, name = arguments.function.rpartition(":")
+    if not place or not name:
+        raise ParityError(f"{arguments.function!r} should be FILE.py:FUNCTION or MODULE:FUNCTION")
+    if place.endswith(".py") and not Path(place).is_file():
+        raise ParityError(f"there is no file {place}")
+    check_paths(arguments, Path(place))
+    selection = _selection(arguments)
+    if not selection.implementations and "keras" in arguments.like and (backend := os.environ.get("KERAS_BACKEND")):
+        selection = replace(selection, implementations=(f"keras-{backend}",))
+    with Pool(arguments.python, arguments.timeout) as pool, progress("checking") as bar:
+        loader = f"from_text({arguments.function!r})"
+        checker = Checker(pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed)
+        checked = checker.check(arguments.require, bar)
+    return publish(of_kernel.report(checked, arguments.function), arguments)
+
+
+def explain(arguments: Namespace) -> int:
+    from ..explaining import reading
+    from ..explaining.account import account
+    from ..explaining.batch import batch
+
+    sources = arguments.predictions, arguments.targets, arguments.weight
+    check_paths(arguments, *(reading.split(source)[0] for source in sources if source))
+    observed = dict(pair.rpartition("=")[::2] for pair in arguments.observed)
+    if "" in observed or len(observed) < len(arguments.observed):
+        raise ParityError("each --observed needs a label of its own, as in --observed keras=3.41")
+    with Pool(arguments.python) as pool:
+        arrays = (reading.read(source, pool.python, pool.scratch) if source else None for source in sources)
+        predictions, targets, weight = arrays
+        assert predictions is not None and targets is not None
+        given = batch(predictions, targets, weight, arguments.loss, arguments.input)
+        result = account(given, observed, None if arguments.no_verify else pool)
+    if arguments.json:
+        files.write(arguments.json, result.json())
+    print(result)
+    return int(not result.explained)

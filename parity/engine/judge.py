@@ -143,11 +143,11 @@ class Judge(NamedTuple):
             )
             worst = worst_element(flat, design) if numeric else None
             result = result._replace(problem=observation.misfit(design), worst=worst, expected=expected)
-        if problem := self._misconduct(observation):
+        if problem := self.misconduct(observation):
             return result._replace(verdict="fails", problem=problem)
         return self._audited(result, subject, observation) if check.spec.family in EXAMPLES else result
 
-    def _misconduct(self, observation: Observation) -> str:
+    def misconduct(self, observation: Observation) -> str:
         outcome = observation.outcome
         if not outcome.error and outcome.device != self.device:
             return f"was computed on {outcome.device}, not on {self.device}"

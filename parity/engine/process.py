@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import pickle
 import select
@@ -33,6 +34,7 @@ class Worker:
         self._environment, self._folder = environment, Path(tempfile.mkdtemp(dir=scratch))
         self._queue: deque[tuple[Path, int]] = deque()  # each batch's file and length
         self._spares: deque[tuple[subprocess.Popen[bytes], Path]] = deque()
+        self.patience = math.inf  # after this many crashes and hangs, what is queued is abandoned
         self._start()
 
     def _start(self, spares: int = 0) -> None:
@@ -74,13 +76,14 @@ class Worker:
         path = Path(tempfile.mkdtemp(dir=self._folder)) / "batch"
         path.write_bytes(pickle.dumps([tuple(request) for request in requests], wire.PROTOCOL))
         self._queue.append((path, len(requests)))
-        _send(self._process, [str(path), 0])
+        if self.patience > 0:
+            _send(self._process, [str(path), 0])
 
     def collect(self) -> list[Outcome]:
         """The outcomes of the oldest batch. A request that kills or stalls the worker gets that as its outcome."""
         path, length = self._queue[0]
         outcomes: list[Outcome] = []
-        while True:
+        while self.patience > 0:
             assert self.greeting
             answers = path.with_suffix(f".{len(outcomes)}")
             reply = self._wait(answers)
@@ -91,9 +94,11 @@ class Worker:
             if len(outcomes) < length and self._process.returncode != wire.RESTART:
                 hang = Outcome(error="hang", message=f"no answer in {self._timeout:g} s")
                 outcomes.append(hang if reply is None else Outcome(error="crash", message=words))
+                self.patience -= 1
             self._start(spares=min(cores() // 4, 4) if self._process.returncode == wire.RESTART else 0)
-            for queued, _ in self._queue:
+            for queued, _ in self._queue if self.patience > 0 else ():
                 _send(self._process, [str(queued), len(outcomes) if queued == path else 0])
+        outcomes += [Outcome(error="abandoned")] * (length - len(outcomes))
         self._queue.popleft()
         shutil.rmtree(path.parent)  # mapped arrays stay readable
         return outcomes

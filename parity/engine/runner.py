@@ -52,7 +52,9 @@ class Runner:
         self.pool, self.implementations, self.devices = pool, implementations, devices
         self.seed, self.lanes = seed, lanes
         self.gaps: Counter[Gap] = Counter()
-        self.judge = cache(lambda name, mode, device: Judge.of(name, pool.versions(name), mode, device))
+        self.judge = cache(
+            lambda name, mode, device: Judge.of(pool.adapters[name].judged_as, pool.versions(name), mode, device)
+        )
         self._route = cache(self._find_route)
 
     def run(self, plan: Iterable[Planned], advance: Callable[[], object] = lambda: None) -> Iterator[Judged]:
@@ -115,7 +117,12 @@ class Runner:
             worker.submit(
                 [
                     self.pool.request(
-                        check.implementation, check.spec, subject.case, check.mode, check.spec in batch.repeated, batch.folder
+                        check.implementation,
+                        check.spec,
+                        subject.case,
+                        check.mode,
+                        check.spec in batch.repeated,
+                        batch.folder,
                     )
                     for check, subject in checks
                 ]

@@ -11,14 +11,15 @@ from ..runs.record import RIGHT, Run
 from .model import Item, Report, cell_of, commands, new_matrix, wrong_answer
 
 
-def report(run: Run) -> Report:
+def report(run: Run, found: list[findings.Finding] | None = None) -> Report:
     matrix, results = new_matrix(), {result.id: result for result in run.results}
     for result in run.results:
         matrix[cell_of(result.id)][result.verdict] += 1
     for gap, count in run.gaps.items():
         matrix[gap.implementation, gap.loss, gap.device][gap.verdict] += count
     items = [
-        Item(each, wrong_answer(results[each.example]), commands(each.example, run)) for each in findings.of_run(run)
+        Item(each, wrong_answer(results[each.example]), commands(each.example, run))
+        for each in (findings.of_run(run) if found is None else found)
     ]
     data = {
         "counts": run.counts,

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 from ..ledger import ENTRIES
 from .changes import KINDS, Change, symptom
-from .record import Result, Run
+from .record import SAMPLE, Result, Run
 from .traits import Population
 
 ORDER = ("fails", *KINDS, "known_defect", "inherited", "by_design")
@@ -59,9 +59,11 @@ def grouped(
     return sorted(findings, key=lambda each: (ORDER.index(each.kind), each.implementation, -len(each.checks)))
 
 
-def _size(result: Result) -> tuple[bool, bool, int, int]:
-    """Small, plain and clearly wrong comes first."""
-    return 1 < result.usage < 8, len(result.defects) > 1, math.prod(result.seen.gradient_shape), len(result.id)
+def _size(result: Result) -> tuple[int, ...]:
+    """Clearly wrong, small and plain comes first."""
+    size, not_finite = math.prod(result.seen.gradient_shape), result.usage == math.inf
+    doubts = 1 < result.usage < 8, len(result.defects) > 1, size > SAMPLE or size < 2, not_finite, "/float32/" not in result.id
+    return (*doubts, size, len(result.id))
 
 
 def of_run(run: Run) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +89,11 @@ class Run:
     results: list[Result] = field(default_factory=list)
     gaps: Counter[Gap] = field(default_factory=Counter)
     complete: bool = True
+
+    def part(self, implementation: str, device: str) -> "Run":
+        results = [r for r in self.results if r.id.startswith(f"{implementation}/") and r.id.endswith(f"/{device}")]
+        gaps = {gap: n for gap, n in self.gaps.items() if (gap.implementation, gap.device) == (implementation, device)}
+        return replace(self, results=results, gaps=Counter(gaps))
 
     @property
     def counts(self) -> dict[str, int]:

@@ -22,7 +22,7 @@ class Caller:
             outcome = self._once(request)
             if request.repeat and _bits(self._once(request)) != _bits(outcome):
                 return outcome._replace(faults=(*outcome.faults, "unrepeatable"))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Outcome(error=type(error).__name__, message=str(error).strip()[:600])
         return outcome
 
@@ -57,6 +57,8 @@ class Caller:
             forward = program["forward"]
             if request.pipeline:
                 self._prepared = key, lambda tensors, _: forward(**tensors)
+            elif request.mode == "value":  # with no gradient, whose place the value takes
+                self._prepared = key, lambda tensors, _: (forward(**tensors),) * 2
             else:
                 self._prepared = key, self.runtime.differentiate(forward, request.mode)
         return self._prepared[1]

@@ -63,8 +63,9 @@ def _load(backend: str, modules: dict[str, str], device: str, setup: str) -> tup
             "gpu": runtime.gpu(),
             "numerics": runtime.numerics(),
             "obstacles": runtime.obstacles(),
+            **namespace.get("facts", {}),
         }
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return None, {"error": f"{type(error).__name__}: {error}"}
     return Caller(runtime, namespace), greeting
 

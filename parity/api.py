@@ -1,0 +1,133 @@
+"""The Python front."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from typing import Any
+
+import cloudpickle
+
+from .engine.pool import TIMEOUT, Pool
+from .errors import ParityError
+from .explaining.account import Account, account
+from .explaining.batch import batch
+from .kernels.checking import Checker
+from .kernels.expected import as_array, expected
+from .plan import Selection
+from .report import of_kernel
+from .report.model import Report, as_facts, title
+from .runs.findings import Finding
+
+__all__ = ["CheckResult", "assert_parity", "check", "expected", "explain"]
+
+Names = str | Sequence[str]
+
+
+@dataclass(frozen=True, repr=False)
+class CheckResult:
+    """What `check` found. It is true if `ok`, and prints as a report."""
+
+    ok: bool
+    counts: dict[str, int]  # checks by verdict
+    findings: list[Finding]
+    inherited: list[Finding]  # faults that the stock function has too
+    left_out: list[str]
+    _report: Report
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        report = self._report
+        stories = (
+            "\n  ".join([title(item), *map(": ".join, as_facts(item))]) for item in report.items if report.blocks(item)
+        )
+        return "\n\n".join([report.headline, *stories, *report.notes])
+
+
+def check(
+    function: Callable[..., Any],
+    like: str,
+    *,
+    dtype: Names = (),
+    device: Names = (),
+    ndim: int | None = None,
+    without: Names = (),
+    family: Names = (),
+    mode: Names = (),
+    impl: Names = (),
+    profile: str = "quick",
+    seed: int = 0,
+    timeout: float = TIMEOUT,
+) -> CheckResult:
+    """Checks `function` as a replacement for the stock loss that `like` names, in value and gradient.
+
+    `dtype`, `device` and `ndim` declare what it is made for; `without` names keywords or families to leave out.
+    Raises ParityError if nothing could be checked.
+    """
+    if not impl and "keras" in like and (backend := _keras_backend()):
+        impl = f"keras-{backend}"
+    impls, dtypes, modes, devices, families, left_out = (
+        (each,) if isinstance(each, str) else tuple(each) for each in (impl, dtype, mode, device, family, without)
+    )
+    selection = Selection(
+        impls, (), tuple(str(each).rpartition(".")[2] for each in dtypes), modes, devices, families, profile
+    )
+    with Pool(timeout=timeout) as pool:
+        (path := pool.scratch / "kernel").write_bytes(_pickled(function))
+        loader = f"from_caller({str(path)!r}, {[os.path.abspath(each) for each in sys.path]!r})"
+        checked = Checker(pool, loader, like, selection, ndim, left_out, seed).check()
+    report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__))
+    if report.status == 2:
+        raise ParityError(" ".join(["nothing could be checked.", *report.notes]))
+    failures, inherited = ([each for each in checked.findings if each.kind == kind] for kind in ("fails", "inherited"))
+    return CheckResult(report.status == 0, checked.run.counts, failures, inherited, checked.left_out, report)
+
+
+def assert_parity(function: Callable[..., Any], like: str, **options: Any) -> None:
+    """As `check`, but raises AssertionError with the findings."""
+    __tracebackhide__ = True
+    if not (result := check(function, like, **options)):
+        raise AssertionError(repr(result))
+
+
+def explain(
+    predictions: Any,
+    targets: Any,
+    observed: Mapping[str, str | float] | None = None,
+    *,
+    weight: Any = None,
+    loss: str | None = None,
+    input: str | None = None,
+    verify: bool = True,
+) -> Account:
+    """Why frameworks give different losses on this batch. Give observed numbers as text, with the digits you saw.
+
+    `verify=False` skips running the installed frameworks.
+    """
+    arrays = as_array(predictions), as_array(targets), None if weight is None else as_array(weight)
+    with Pool() as pool:
+        numbers = {label: str(number) for label, number in (observed or {}).items()}
+        return account(batch(*arrays, loss, input), numbers, pool if verify else None)
+
+
+def _keras_backend() -> str:
+    keras = sys.modules.get("keras")
+    return str(keras.backend.backend()) if keras else os.environ.get("KERAS_BACKEND", "")
+
+
+def _pickled(function: Callable[..., Any]) -> bytes:
+    """Functions travel by name where the worker can import their module, and otherwise whole."""
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    whole = module and not PathFinder.find_spec(module.__name__.partition(".")[0])
+    if whole:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(function))
+    except Exception as error:
+        raise ParityError(f"the function cannot be sent to a worker ({error}): put it in a module of its own") from None
+    finally:
+        if whole:
+            cloudpickle.unregister_pickle_by_value(module)

@@ -1,0 +1,1 @@
+"""Explains why two frameworks disagree on a user's batch."""

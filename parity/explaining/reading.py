@@ -1,0 +1,94 @@
+"""Reads an array from FILE or FILE:KEY. Nothing is unpickled but tensors, by torch's own restricted loader."""
+
+import subprocess
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from ..errors import ParityError
+from ..formats import Array
+from ..worker import wire
+from . import tables
+
+MOST_ELEMENTS = 1 << 30
+_UNREADABLE = (
+    ValueError,
+    EOFError,
+    TokenError,
+    SyntaxError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    zlib.error,
+    SafetensorError,
+)
+
+
+def split(source: str) -> tuple[Path, str]:
+    name, _, key = source.rpartition(":")
+    return (Path(name), key) if name and not Path(source).exists() else (Path(source), "")
+
+
+def read(source: str, python: str, scratch: Path) -> Array:
+    """`python` is an interpreter that has torch, for .pt files."""
+    path, key = split(source)
+    if not path.is_file():
+        raise ParityError(f"there is no file {path}")
+    try:
+        array = _by_kind(path, key, python, scratch)
+    except OSError as error:
+        raise ParityError(f"cannot read {path}: {error.strerror or error}") from None
+    except _UNREADABLE as error:
+        reason = "it is damaged, or holds pickled objects, which are never loaded" if "pickle" in str(error) else error
+        raise ParityError(f"cannot read {path}: {reason}") from None
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise ParityError(f"{source} holds {array.dtype} values, not real numbers")
+    return array
+
+
+def _by_kind(path: Path, key: str, python: str, scratch: Path) -> Array:
+    match path.suffix.lower():
+        case ".npy" if key:
+            raise ParityError(f"{path} holds one array, so it takes no key")
+        case ".npy":
+            return np.asarray(np.lib.format.open_memmap(path, "r"))
+        case ".npz":
+            return _from_archive(path, path, key, scratch)
+        case ".safetensors":
+            with safe_open(path, "numpy") as file:
+                return np.asarray(file.get_tensor(_chosen(path, key, file.keys())))
+        case ".pt" | ".pth":
+            converted = Path(tempfile.mkdtemp(dir=scratch)) / "tensors.npz"
+            script = Path(wire.__file__).with_name("convert_torch.py")
+            done = subprocess.run([python, script, path.resolve(), converted], capture_output=True, text=True)
+            if done.returncode:
+                raise ValueError((done.stderr.strip().splitlines() or ["torch could not load it"])[-1])
+            return _from_archive(converted, path, key, scratch)
+        case ".csv" | ".tsv" | ".txt":
+            return tables.read(path, key)
+    raise ParityError(f"cannot read {path}: expected .npy, .npz, .safetensors, .pt, .csv, .tsv or .txt")
+
+
+def _from_archive(archive: Path, path: Path, key: str, scratch: Path) -> Array:
+    """The member is unpacked and mapped, so its size costs no memory."""
+    with zipfile.ZipFile(archive) as file:
+        members = {member.filename.removesuffix(".npy"): member for member in file.infolist()}
+        member = members[_chosen(path, key, members)]
+        if member.file_size > 8 * MOST_ELEMENTS:
+            raise ValueError(f"it holds more than {MOST_ELEMENTS:,} numbers, the limit")
+        return np.asarray(np.lib.format.open_memmap(file.extract(member, tempfile.mkdtemp(dir=scratch)), "r"))
+
+
+def _chosen(path: Path, key: str, names: Iterable[str]) -> str:
+    names = list(names)
+    if key in names or (not key and len(names) == 1):
+        return key or names[0]
+    if not names:
+        raise ParityError(f"{path} holds no array")
+    problem = f"has no array {key!r}" if key else "holds several arrays"
+    raise ParityError(f"{path} {problem}: write {path}:KEY with one of {', '.join(map(repr, names[:20]))}")

@@ -1,0 +1,82 @@
+"""Conventions and common slips that could explain a kernel's wrong answer."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ..case import Case
+from ..engine.judge import Judge, Observation, Subject
+from ..formats import FLOAT32, FORMATS
+from ..ledger import ENTRIES
+from ..losses.terms import Rules, Terms
+from ..reference.expectation import Effect, expect, ruling
+from .judge import wanted
+
+
+def _restated(**changes: Any) -> Effect:
+    return Effect(case=lambda case: case.but(**changes))
+
+
+def _clipped(epsilon: float) -> Effect:
+    def clip(case: Case, rules: Rules) -> Rules:
+        low, high = rules.format.round([epsilon, 1 - epsilon])
+        return rules._replace(clip=(low, high))
+
+    return Effect(rules=clip)
+
+
+def _without_upstream(case: Case) -> Case:
+    return case.but(upstream=np.ones(1))
+
+
+def _value_only(factor: float) -> Callable[[Case, Rules, Terms], Terms]:
+    return lambda case, rules, terms: terms._replace(gradient=terms.gradient.times(factor))
+
+
+# Plain ones come first, since the first that fits is the one that is told.
+SLIPS = {
+    "divides by all rows, ignored ones included": ruling(denominator="rows"),
+    "divides by the number of terms, not by the sum of their weights": ruling(denominator="kept"),
+    "divides by the sum of the weights, not by the number of terms": ruling(denominator="weights"),
+    "gives 0, not NaN, for a mean over nothing": ruling(empty_mean=0.0),
+    "sums where it should average": _restated(reduction="sum"),
+    "averages where it should sum": _restated(reduction="mean"),
+    "averages over the last axis first": ruling(last_axis_mean=True),
+    "is half the loss": ruling(factor=0.5),
+    "takes no notice of the weights": _restated(weights="none", weight=None),
+    "takes no notice of label smoothing": _restated(smoothing=0.0),
+    "takes no notice of the positive weight": _restated(pos_weight=None),
+    "weights each row by its label, not each class's term": ENTRIES["weight-by-label"].effect,
+    "takes no notice of the upstream gradient": Effect(case=_without_upstream),
+    "has half the gradient": Effect(result=_value_only(0.5)),
+    "has twice the gradient": Effect(result=_value_only(2)),
+    "has a gradient that assumes targets which sum to 1": ENTRIES["gradient-assumes-normalised-targets"].effect,
+    "gives NaN for 0 * inf at a masked logit": ENTRIES["masked-logit-dense"].effect,
+    "divides each row of probabilities by its sum": ruling(renormalise="before"),
+    **{f"clips probabilities at {epsilon:g}": _clipped(epsilon) for epsilon in (1e-7, 1e-6, 1e-8, 1e-12, 1e-5, 1e-15)},
+    **{f"adds {epsilon:g} inside the logarithm": ruling(log_shift=epsilon) for epsilon in (1e-7, 1e-6, 1e-8, 1e-12)},
+}
+# These only widen the budget, so they are tried alone and last.
+ROUNDINGS = {
+    "is only as accurate as float32": ruling(format=FLOAT32),
+    "loses digits to the size of the logits, as logsumexp(x) - x[label] does": ENTRIES["offset-cancels"].effect,
+    "is only as accurate as float16": ruling(format=FORMATS["float16"]),
+}
+
+
+def explanation(judge: Judge, subject: Subject, kernel: Observation) -> str:
+    """The simplest slips under which the kernel's answer is right; empty if none fit."""
+    if kernel.seen.error or subject.case.prediction.size > 4096:
+        return ""
+    design, known = wanted(judge, subject, kernel), SLIPS | ROUNDINGS
+    conventions = [entry.effect for entry in subject.applicable(judge.conventions)]
+    for names in (*combinations(SLIPS, 1), *combinations(SLIPS, 2), *combinations(ROUNDINGS, 1)):
+        try:
+            guess = expect(subject.case, [*conventions, *(known[name] for name in names)])
+        except (ValueError, IndexError, AssertionError):  # the slip means nothing for such a case
+            continue
+        if kernel.usage(guess._replace(value_dtype=design.value_dtype)) <= 1:
+            return " and ".join(names)
+    return ""

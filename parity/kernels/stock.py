@@ -1,0 +1,64 @@
+"""The stock functions, by their public names. The adapters' own calls define them."""
+
+import re
+from collections import defaultdict
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from ..adapters import ADAPTERS
+from ..adapters.base import Adapter, Call
+from ..case import Options, Spec
+from ..cases import space
+from ..losses import LOSSES
+from ..plan import require_known
+from ..versions import NEWEST
+
+_SPELLINGS = {
+    r"^(F|torch\.functional\.F)\.": "torch.nn.functional.",
+    r"^tensorflow\.": "tf.",
+    r"^tf\.keras\.": "keras.",
+    r"^optax\.losses\.(?!safe)": "optax.",
+    r"^optax\.safe": "optax.losses.safe",
+}
+_NAMING = ("form", "entry", "target", "pos_weight")  # the options that can change which function is called
+
+
+class Stock(NamedTuple):
+    name: str
+    implementations: list[str]
+    loss: str
+    bases: list[Options]  # the plainest options under which an adapter calls it
+
+
+def plain_call(adapter: Adapter, loss: str, options: Options) -> Call | None:
+    """The adapter's call, if it hands the inputs straight to one function."""
+    spec = Spec(loss, "", options, "float32")
+    if not space.coherent(loss, options) or options.entry == "config" or adapter.unsupported(spec, NEWEST):
+        return None
+    call = adapter.call(spec, NEWEST)
+    return call if set(call.arguments) == {"prediction", "target"} and not call.context else None
+
+
+@cache
+def _stocks() -> dict[tuple[str, str], Stock]:
+    implementations, bases = defaultdict(dict[str, None]), defaultdict(dict[Options, None])
+    for adapter, loss in product(ADAPTERS.values(), LOSSES):
+        factors = space.factors(loss)
+        for values in product(*(factors.get(name, [Options._field_defaults[name]]) for name in _NAMING)):
+            options = Options().but(**dict(zip(_NAMING, values, strict=True)))
+            if adapter.native(loss, options) and (call := plain_call(adapter, loss, options)):
+                implementations[call.name, loss][adapter.name] = bases[call.name, loss][options] = None
+    return {key: Stock(key[0], list(implementations[key]), key[1], list(bases[key])) for key in bases}
+
+
+def stocks(like: str) -> list[Stock]:
+    """One for each loss that the function computes: Keras's binary cross-entropy computes two."""
+    for pattern, spelling in _SPELLINGS.items():
+        like = re.sub(pattern, spelling, like)
+    require_known("stock function", [like], names())
+    return [stock for (name, _), stock in _stocks().items() if name == like]
+
+
+def names() -> list[str]:
+    return sorted({name for name, _ in _stocks()})

@@ -1,0 +1,52 @@
+"""The report of a user's kernel."""
+
+import numpy as np
+
+from ..adapters import ADAPTERS
+from ..kernels.checking import Checked, Example
+from . import of_run
+from .model import Item, Report, wrong_answer
+
+
+def report(checked: Checked, label: str) -> Report:
+    whole = of_run.report(checked.run, checked.findings)
+    whole.headline = f"{of_run.verdict(checked.run)} · {label} as {checked.like}, {of_run.versions(checked.run)}"
+    whole.items = [
+        Item(
+            item.finding,
+            _facts(example)
+            if (example := checked.examples.get(item.finding.example)) and item.finding.kind == "fails"
+            else item.example,
+            [],
+        )
+        for item in whole.items
+    ]
+    if inherited := sorted({finding.cause for finding in checked.findings if finding.kind == "inherited"}):
+        whole.notes.insert(0, f"Inherited from the stock function, which is wrong there too: {', '.join(inherited)}.")
+    if checked.left_out:
+        whole.notes.insert(0, f"Left out: {', '.join(checked.left_out)}.")
+    whole.data["left_out"] = checked.left_out
+    return whole
+
+
+def _facts(example: Example) -> list[tuple[str, str]]:
+    case = example.case
+    arrays = {name: array for name, (array, _) in ADAPTERS["torch"].inputs(case).items()}
+    arrays |= {"upstream": case.upstream} if case.upstream.size > 1 else {}
+    formatter = {"float": lambda number: str(case.format.carrier(number))}
+    inputs = [
+        (
+            name,
+            np.array2string(array, separator=", ", formatter=formatter, threshold=40)
+            + f" of shape {array.shape}" * (array.size > 40),
+        )  # type: ignore[call-overload]
+        for name, array in arrays.items()
+    ]
+    storage = case.dtype + f", stored {case.memory}" * (case.memory != "contiguous")
+    return [
+        ("call", example.call),
+        ("dtype", storage),
+        *inputs,
+        *wrong_answer(example.result),
+        ("stock", example.stock_error),
+    ]

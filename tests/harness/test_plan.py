@@ -1,0 +1,77 @@
+"""What the profiles promise."""
+
+from collections import Counter
+from itertools import combinations
+
+import pytest
+
+from parity.adapters import ADAPTERS
+from parity.case import Check, Options
+from parity.cases import space
+from parity.cases.build import FAMILIES, SPOILERS
+from parity.engine.judge import Subject
+from parity.formats import FORMATS
+from parity.losses import LOSSES
+from parity.plan import Selection, case_for, planned, read_check
+from parity.versions import NEWEST
+
+QUICK = list(planned(Selection()))
+
+
+def test_quick_has_every_loss_dtype_and_kind_of_family():
+    assert {(case.spec.loss, case.spec.dtype) for case in QUICK} == {
+        (loss, dtype) for loss in LOSSES for dtype in FORMATS
+    }
+    wanted = {name for name, family in FAMILIES.items() if family.quick} | set(SPOILERS)
+    assert wanted <= {case.spec.family for case in QUICK}
+
+
+def test_quick_has_enough_checks():
+    counts = Counter()
+    for spec, _, on_jax, _ in QUICK:
+        if spec.family not in (*SPOILERS, "transposed", "sliced"):
+            runnable = (name for name, adapter in ADAPTERS.items() if on_jax or adapter.backend != "jax")
+            counts.update(name for name in runnable if not ADAPTERS[name].unsupported(spec, NEWEST))
+    assert counts.total() >= 20_000
+    assert min(counts[name] for name in ADAPTERS) >= 1_000
+
+
+def test_full_holds_quick():
+    assert {case.spec for case in QUICK} < {case.spec for case in planned(Selection(profile="full"))}
+
+
+@pytest.mark.parametrize("profile,strength", [("quick", 2), ("full", 3)])
+@pytest.mark.parametrize("name", ["torch", "keras-torch"])
+def test_options_are_crossed(profile, strength, name):
+    """Against a brute-force list of every row that the implementation can say."""
+    loss, rows = "nll", [Options("log_probs")]
+    for factor, values in space.factors(loss).items():
+        rows = [row.but(**{factor: value}) for row in rows for value in values]
+    planned_rows = {case.spec for case in planned(Selection(losses=(loss,), profile=profile))}
+    some = next(iter(planned_rows))
+
+    def combinations_in(rows):
+        usable = (row for row in rows if space.coherent(loss, row) and space.dtypes(row))
+        specs = (some._replace(family="", options=row, dtype=space.dtypes(row)[0]) for row in usable)
+        sayable = (spec.options for spec in specs if not ADAPTERS[name].unsupported(spec, NEWEST))
+        varied = [index for index, field in enumerate(Options._fields) if len(space.factors(loss).get(field, ())) > 1]
+        return {each for row in sayable for each in combinations([(index, row[index]) for index in varied], strength)}
+
+    assert not combinations_in(rows) - combinations_in({spec.options for spec in planned_rows})
+
+
+def test_ids_name_their_checks():
+    for case in QUICK[::41]:
+        check = Check("torch", case.spec)
+        assert read_check(check.id) == check
+
+
+def test_inputs_are_the_same_on_every_machine_and_in_every_release():
+    """Stored runs can only be compared while these hashes hold."""
+    ids = {
+        "numpy/cross_entropy/ordinary/logits/float32/eager/cpu": "7a4ae95c1006",
+        "numpy/bce/confident/probs,target=soft,weights=class/float64/eager/cpu": "5cf469895cbc",
+        "numpy/nll/digits-late/log_probs/float64/eager/cpu": "6c9390709454",
+    }
+    assert {check: Subject(case_for(read_check(check).spec)).hash for check in ids} == ids
+    assert Subject(case_for(read_check(next(iter(ids))).spec, seed=1)).hash not in ids.values()

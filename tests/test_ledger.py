@@ -1,0 +1,44 @@
+"""The ledger's translations and workarounds work, and its page is true."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from parity.adapters import ADAPTERS
+from parity.engine.judge import Judge, Observation, Subject
+from parity.ledger import CONVENTIONS, ENTRIES
+from parity.ledger.verified import VERIFIED
+from parity.reference.comparison import usage
+
+pytestmark = pytest.mark.xdist_group("ledger")
+
+
+@pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.remedy])
+def test_remedy(pool, need, name):
+    """A translation gives the convention's answer, and a workaround the by-design answer."""
+    entry = ENTRIES[name]
+    (on, code), owner, device = entry.remedy, entry.implementations[0], entry.devices[0]
+    need(on, owner, device=device)
+    if ADAPTERS[on].unsupported(entry.example.spec, pool.versions(on)) and on == owner:
+        pytest.skip("this version cannot say the example")
+    judged_as = owner if entry in CONVENTIONS or on not in entry.implementations else on
+    wanted = Judge.of(judged_as, pool.versions(judged_as), "eager", device).design(Subject(entry.example))
+    outcome = pool.evaluate(on, entry.example, device=device, code=code)
+    assert not outcome.error, outcome.message
+    assert outcome.value.shape == wanted.value_shape
+    assert usage(Observation(outcome).flat, wanted).max() <= 1
+
+
+def test_the_page_is_current(pool, need):
+    need(*ADAPTERS)
+    pinned = VERIFIED["cpu"][0]
+    if any(
+        pool.versions(name).release(each) != pinned[each]
+        for name in ADAPTERS
+        for each in pool.versions(name)
+        if each in pinned
+    ):
+        pytest.skip("the page is written from the pinned versions")
+    script = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_differences.py"))
+    assert script["page"](pool) == script["PAGE"].read_text("utf-8"), "run `make docs`"
