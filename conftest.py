@@ -81,7 +81,7 @@ def runs(pool, request):
 
     @cache
     def run(loss, dtype):
-        items = [item for item in request.session.items if "suite" in item.fixturenames and item.module.LOSS == loss]
+        items = [item for item in request.session.items if "suite" in item.fixturenames and loss == item.module.LOSS]
         asked = [item.callspec.params for item in items if item.callspec.params["dtype"] == dtype]
         names, devices = (tuple(dict.fromkeys(each[axis] for each in asked)) for axis in ("implementation", "device"))
         selection = Selection(names, (loss,), (dtype,), devices=devices, profile=options.profile)

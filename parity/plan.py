@@ -86,7 +86,7 @@ def read_check(text: str) -> Check:
     """The check that an id names. It need not be in a profile."""
     check = Check.from_id(text)
     loss, family, options, dtype = check.spec
-    Selection(*((name,) for name in (check.implementation, loss, dtype, check.mode, check.device, family)))
+    Selection((check.implementation,), (loss,), (dtype,), (check.mode,), (check.device,), (family,))  # validates them
     if family in FAMILIES:
         factors = space.factors(loss)
         for name, value in options._asdict().items():

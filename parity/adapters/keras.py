@@ -40,6 +40,10 @@ class Keras(Adapter):
         yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
         yield options.reduction in ("count_mean", "weighted_mean") and versions.meet("keras<3.7"), "such a reduction"
         yield sparse and options.smoothing and versions.meet("keras<3.16"), "label smoothing for the sparse loss"
+        if versions.meet("keras<3"):
+            unbatched = options.layout == "vector" and (options.ignore is not None or options.activation == "softmax")
+            yield unbatched, "ignore_class and softmax without a batch axis"
+            yield options.column and options.layout == "single", "a way to reconcile (N,) and (N,1) by sample"
         if options.entry == "function":
             yield options.reduction != "none" or options.weights != "none", "reductions and weights in functions"
             yield options.precision == "mixed", "a dtype policy for functions"

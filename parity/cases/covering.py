@@ -1,6 +1,6 @@
 """Covering arrays: few rows that together hold every allowed combination of any two (or three) options."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations, product
 from typing import Any
 
@@ -10,7 +10,7 @@ Choice = tuple[str, Any]
 
 
 def covering(
-    factors: dict[str, Sequence[Any]], strength: int, base: Options, allowed: Callable[[Options], bool]
+    factors: Mapping[str, Sequence[Any]], strength: int, base: Options, allowed: Callable[[Options], bool]
 ) -> list[Options]:
     """Greedy and deterministic. Options that a row has not chosen yet stand as in `base`."""
     factors = {name: values for name, values in sorted(factors.items()) if len(values) > 1}

@@ -47,7 +47,7 @@ def regression(draft: Draft) -> None:
 def threshold(draft: Draft) -> None:
     """The regression set with the target y > 5."""
     regression(draft)
-    draft.target, draft.scores = np.greater(draft.target, THRESHOLD) * 1.0, (draft.scores - THRESHOLD) / 4
+    draft.target, draft.scores = (np.asarray(draft.target) > THRESHOLD) * 1.0, (draft.scores - THRESHOLD) / 4
 
 
 @fixture(*CLASSES, shape=(ROWS, CLUSTERS))

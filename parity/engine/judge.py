@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, combinations
 from typing import NamedTuple
 
@@ -120,21 +120,22 @@ class Judge(NamedTuple):
         seen, flat = observation.seen, observation.flat
         value_size = 0 if seen.error else observation.outcome.value.size
         kept = sampled(value_size, flat.size)
-        record = check.id, subject.hash
-        output = seen, zlib.crc32(flat.data), flat[kept]
+        record = partial(Result, check.id, subject.hash, seen=seen, digest=zlib.crc32(flat.data), sample=flat[kept])
         if subject.case.invalid:
-            return Result(*record, "recorded", *output, problem=observation.outcome.message)
+            return record("recorded", problem=observation.outcome.message)
         conventions = subject.applicable(self.conventions)
         design = subject.expect(conventions)
-        used, defects = observation.usage(design), ()
+        used = observation.usage(design)
+        defects = self.symptoms(subject, observation) if used > 1 else ()
         if used > 1:
-            defects = self.symptoms(subject, observation)
             verdict = "known_defect" if defects else "fails"
         else:
             verdict = "by_design" if conventions and observation.usage(subject.expect()) > 1 else "agrees"
         numeric = not seen.error and (used < np.inf or not observation.misfit(design))
         error = _relative_error(flat[:value_size], design.exact[:value_size]) if numeric else 0.0
-        result = Result(*record, verdict, *output, _names(conventions), _names(defects), used, error)
+        result = record(
+            verdict, conventions=_names(conventions), defects=_names(defects), usage=used, relative_error=error
+        )
         if used > 1:
             expected = (
                 np.concatenate((design.exact[kept], design.budget[kept]))

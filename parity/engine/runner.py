@@ -14,6 +14,7 @@ from ..formats import FORMATS
 from ..plan import DEVICES, Planned, case_for
 from ..reference.comparison import gap
 from ..runs.record import RIGHT, Gap, Result
+from ..worker.wire import Outcome
 from .judge import Judge, Observation, Subject
 from .pool import Pool
 from .process import Worker
@@ -130,7 +131,7 @@ class Runner:
         return batch
 
     def _judged(self, batch: _Batch, advance: Callable[[], object]) -> Iterator[Judged]:
-        outcomes = {}
+        outcomes: dict[Check, Outcome] = {}
         for worker, checks in _by_worker(batch).items():
             outcomes.update(zip((check for check, _ in checks), worker.collect(), strict=True))
         shutil.rmtree(batch.folder)

@@ -114,10 +114,10 @@ def account(readings: list[Batch], numbers: Mapping[str, str], pool: Pool | None
         each for each in readings if each.weight is None or any(cause.group == "weights" for cause in causes(each))
     ]
     if not usable:
-        weight, shape = readings[0].weight, readings[0].prediction.shape
+        weight, shape = np.asarray(readings[0].weight), readings[0].prediction.shape
         raise ParityError(
-            f"weights of shape {np.shape(weight)} fit neither the rows nor the classes of predictions of shape {shape}"
-        )  # type: ignore[arg-type]
+            f"weights of shape {weight.shape} fit neither the rows nor the classes of predictions of shape {shape}"
+        )
     for name in ("torch", "keras-tensorflow") if pool else ():
         pool.worker(name)  # type: ignore[union-attr]  # they import during the search
     attempts = [(evaluate, [search(evaluate, each) for each in observed]) for evaluate in map(Evaluator, usable)]

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     @property
     def ignore(self) -> int | None:
         """The one label that is no class."""
-        outside = self.target[(self.target < 0) | (self.target >= self.classes)] if self.kind == "labels" else ()
+        outside = self.target[(self.target < 0) | (self.target >= self.classes)] if self.kind == "labels" else []
         return int(outside[0]) if len(outside) else None
 
     def __str__(self) -> str:
@@ -60,10 +60,8 @@ def batch(prediction: Array, target: Array, weight: Array | None, loss: str | No
         )
     readings = list(_readings(np.atleast_1d(prediction), np.atleast_1d(target), weight, loss, form))
     if not readings:
-        raise ParityError(
-            f"targets of shape {target.shape} do not fit predictions of shape {prediction.shape}{f' for {loss}' if loss else ''}: "
-            + _wanted(prediction, loss)
-        )
+        misfit = f"targets of shape {target.shape} do not fit predictions of shape {prediction.shape}"
+        raise ParityError(f"{misfit}{f' for {loss}' if loss else ''}: {_wanted(prediction, loss)}")
     return readings
 
 
@@ -101,10 +99,10 @@ def _readings(x: Array, t: Array, weight: Array | None, loss: str | None, form: 
         return Batch(kind, loss or names.get((kind, chosen), name), chosen, x, t, weight, **flags)
 
     if (not asked or asked.over_classes) and form != "values":
-        layouts = [(x, False), *[(np.moveaxis(x, 1, -1), True)] * (x.ndim > 2), *[(x[None], False)] * (x.ndim == 1)]
+        layouts = [(x[None] if x.ndim == 1 else x, False)] + ([(np.moveaxis(x, 1, -1), True)] if x.ndim > 2 else [])
         for scores, moved in layouts:
             rows = scores.shape[:-1]
-            fits = t.shape in (rows, (*rows, 1), (rows[:1] + (1,) + rows[1:]) if moved else None) or (
+            fits = t.shape in (rows, (*rows, 1), (*rows[:1], 1, *rows[1:]) if moved else None) or (
                 len(rows) == 1 and t.shape == (1, *rows) != x.shape
             )
             if rows and fits and scores.shape[-1] > 1 and (t == np.round(t.astype(float))).all():

@@ -161,8 +161,8 @@ def _reductions(batch: Batch) -> Iterator[Cause]:
 
 
 _PRECISIONS = [
-    Cause("precision", "half-precision-float16", "computes in float16", "float16", cost=1.5),
     Cause("precision", "half-precision-bfloat16", "computes in bfloat16", "bfloat16", cost=1.5),
+    Cause("precision", "half-precision-float16", "computes in float16", "float16", cost=1.5),
     Cause("precision", "float64", "computes in float64", "float64", cost=1.5),
 ]
 

@@ -44,7 +44,7 @@ class Observed(NamedTuple):
             return str(self.number) == str(loss)
         if not format.half:
             return abs(self.number - value.loss) <= self.precision + value.budget
-        # A budget in half precision would fit anything. The number must be one that the format has, and next to the loss.
+        # A half-precision budget would fit anything: the format must have this number, next to the loss.
         nearest = float(format.round(self.number))
         return abs(self.number - nearest) <= self.precision and abs(nearest - loss) <= 2 * format.u * abs(loss)
 

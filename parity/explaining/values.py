@@ -30,7 +30,7 @@ class _Rows(NamedTuple):
 
     loss: Array
     unit: Array
-    count: Array
+    terms: Array
     mass: Array
 
 
@@ -66,12 +66,12 @@ class Evaluator:
         with np.errstate(all="ignore"):
             rows = self._smoothed(chosen)
             shares = self._shares(rows, chosen)
-            loss = float(np.where(rows.count > 0, rows.loss * shares, 0).sum() if np.isfinite(shares).all() else np.nan)
+            loss = float(np.where(rows.terms > 0, rows.loss * shares, 0).sum() if np.isfinite(shares).all() else np.nan)
             # Sums are allowed their usual growth, not their worst, which would let anything be explained.
             format = FORMATS[chosen.get("precision", "float32")]
             growth = (
                 math.sqrt(rows.loss.size) * abs(loss)
-                + math.sqrt(self.batch.classes) * abs((rows.count * shares).sum()) * self.batch.over_classes
+                + math.sqrt(self.batch.classes) * abs((rows.terms * shares).sum()) * self.batch.over_classes
             )
             budget = MULTIPLIER * (
                 float((rows.unit * np.abs(shares)).sum()) + format.u * abs(loss) + format.u_sum * growth
@@ -100,7 +100,7 @@ class Evaluator:
         if reduction in fixed:
             share = np.full(rows.loss.shape, 1 / fixed[reduction])
             return share * rows.mass.mean() / rows.mass if reduction == "vector" else share
-        counted = {"weights": rows.mass, "rows": np.ones(rows.loss.shape)}.get(reduction or "", rows.count)
+        counted = {"weights": rows.mass, "rows": np.ones(rows.loss.shape)}.get(reduction or "", rows.terms)
         size = chosen.get("batches", length)
         totals = np.add.reduceat(counted.sum(1), np.arange(0, length, size))
         shares = np.where(totals == 0, 0 if "empty" in chosen else np.nan, 1 / (totals * len(totals)))

@@ -74,11 +74,9 @@ class Checker:
         names = [
             name for name in self.selection.implementations or stock.implementations if name in stock.implementations
         ]
-        if (
-            len(names) != len(self.selection.implementations)
-            and self.selection.implementations
-            or len(self.selection.implementations) > 1
-        ):
+        if (len(names) != len(self.selection.implementations) and self.selection.implementations) or len(
+            self.selection.implementations
+        ) > 1:
             raise ParityError(f"{stock.name} is checked on one of {', '.join(stock.implementations)}")
         names.sort(key=lambda name: name != "keras-tensorflow")
         found = next((name for name in names if len(names) == 1 or not self.pool.obstacle(name)), names[0])
@@ -170,7 +168,9 @@ class Checker:
 
         def survives(case: Case) -> bool:
             result = judged(case)[0] if self._allowed(case.spec) else None
-            clear = result and result.usage >= min(first.usage, 4) and (result.usage < math.inf) == (first.usage < math.inf)
+            clear = (
+                result and result.usage >= min(first.usage, 4) and (result.usage < math.inf) == (first.usage < math.inf)
+            )
             return bool(result and clear and result.verdict == "fails" and symptom(result) == symptom(first))
 
         case, result, explanation = case_for(check.spec, self.seed), first, ""

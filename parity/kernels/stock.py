@@ -42,7 +42,8 @@ def plain_call(adapter: Adapter, loss: str, options: Options) -> Call | None:
 
 @cache
 def _stocks() -> dict[tuple[str, str], Stock]:
-    implementations, bases = defaultdict(dict[str, None]), defaultdict(dict[Options, None])
+    implementations: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    bases: dict[tuple[str, str], dict[Options, None]] = defaultdict(dict)
     for adapter, loss in product(ADAPTERS.values(), LOSSES):
         factors = space.factors(loss)
         for values in product(*(factors.get(name, [Options._field_defaults[name]]) for name in _NAMING)):

@@ -136,6 +136,15 @@ CONVENTIONS = (
         versions=("keras>=3",),
     ),
     Entry(
+        "empty-batch-is-zero",
+        "The mean of a batch with no rows is 0, not NaN.",
+        (K_TF,),
+        lambda case: case.options.mean and not case.prediction.size,
+        ruling(empty_mean=0.0),
+        example("mse", np.empty((0, 2)), np.empty((0, 2))),
+        versions=("keras<3",),
+    ),
+    Entry(
         "last-axis-mean",
         "An elementwise loss is averaged over the last axis before any reduction. A vector is one sample.",
         KERAS,
@@ -195,6 +204,15 @@ CONVENTIONS = (
         example("bce", [[EPSILON]], [[1]]),
     ),
     Entry(
+        "no-slope-at-clip",
+        "Exactly at a bound of the clip, the gradient is 0: `torch.clamp` passed it on in earlier releases.",
+        (K_TORCH,),
+        _near_certain,
+        ruling(clip_slope=0.0),
+        example("bce", [[EPSILON]], [[1]]),
+        versions=("torch>=2.14",),
+    ),
+    Entry(
         "epsilon-in-log",
         "Binary cross-entropy adds 1e-7 inside each logarithm, after clipping.",
         (K_TF,),
@@ -239,6 +257,15 @@ CONVENTIONS = (
         Effect(rows=from_cached_logits),
         example("categorical", [[30, 0]], [[0, 1]], form="probs", activation="softmax"),
         Remedy(K_JAX, "keras.losses.CategoricalCrossentropy(from_logits=True)(target, prediction)"),
+    ),
+    Entry(
+        "cached-logits-with-ignore",
+        "The sparse loss finds those logits with `ignore_class` too.",
+        (K_TF,),
+        lambda case: case.options.ignore is not None and reads_logits(case.but(ignore=None)),
+        Effect(rows=from_cached_logits),
+        example("sparse_categorical", [[30, 0]], [1], form="probs", activation="softmax", ignore=-100),
+        versions=("keras<3",),
     ),
     Entry(
         "log-floor",

@@ -1,6 +1,6 @@
 """What a loss formula takes and gives. docs/budget.md derives the error units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +76,7 @@ Formula = Callable[[Operands, Rules], Terms]
 class Loss(NamedTuple):
     name: str
     target: str  # "labels", "distribution", "binary" or "values"
-    formulas: dict[str, Formula]  # by form of prediction
+    formulas: Mapping[str, Formula]  # by form of prediction
     options: dict[str, tuple[Any, ...]]  # what it takes beyond the options that all losses share
 
     @property
@@ -86,7 +86,7 @@ class Loss(NamedTuple):
 
 def total(terms: Array) -> Array:
     """The sum over the last axis, which is kept."""
-    return np.add.reduce(terms, -1, keepdims=True)  # type: ignore[no-any-return]
+    return np.add.reduce(terms, -1, keepdims=True)
 
 
 def sum_error(terms: Array, u: float) -> Array:
@@ -96,7 +96,7 @@ def sum_error(terms: Array, u: float) -> Array:
     """
     size = np.abs(terms)
     losses = np.minimum(size, u * total(size))
-    return total(losses) - np.maximum.reduce(losses, -1, keepdims=True, initial=0)  # type: ignore[no-any-return]
+    return total(losses) - np.maximum.reduce(losses, -1, keepdims=True, initial=0)
 
 
 def weigh(weight: Any, values: Array) -> Array:

@@ -15,7 +15,7 @@ def usage(actual: Array, expectation: Expectation) -> Array:
         same = (actual == exact) | (np.isnan(actual) & np.isnan(exact))
         ratio[np.isnan(ratio)] = np.inf
         ratio[same | (fragile & ~np.isfinite(actual))] = 0
-    return ratio  # type: ignore[no-any-return]
+    return ratio
 
 
 def gap(first: Array, second: Array, first_budget: Array, second_budget: Array) -> float:

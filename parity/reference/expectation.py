@@ -8,7 +8,7 @@ import numpy as np
 
 from ..case import Case
 from ..formats import FLOAT32, Array
-from ..losses.terms import MULTIPLIER, Rules, Terms
+from ..losses.terms import MULTIPLIER, Estimate, Rules, Terms
 from .pipeline import trained
 from .reduction import reduced
 from .rows import unreduced
@@ -80,4 +80,4 @@ def _evaluated(case: Case, rules: Rules, effects: Sequence[Effect]) -> Terms:
     if case.options.axis == -1:
         return terms
     parts = np.broadcast_arrays(*terms.gradient)
-    return Terms(terms.value, terms.gradient._make(np.moveaxis(part, -1, case.options.axis) for part in parts))
+    return Terms(terms.value, Estimate(*(np.moveaxis(part, -1, case.options.axis) for part in parts)))

@@ -44,7 +44,8 @@ def _verdict(diff: Diff) -> str:
     told = Counter("accepted" if each.accepted else each.kind for each in diff.findings)
     findings = ", ".join(f"{told[kind]} {kind}" for kind in (*KINDS[:5], "accepted") if told[kind])
     word = "FAIL" if diff.blocking else "PASS"
-    return f"{word}: {f'findings: {findings}' if findings else 'no change in behaviour'}; {diff.compared:,} checks compared"
+    outcome = f"findings: {findings}" if findings else "no change in behaviour"
+    return f"{word}: {outcome}; {diff.compared:,} checks compared"
 
 
 def _versions(diff: Diff) -> str:

@@ -1,5 +1,7 @@
 """The report of a user's kernel."""
 
+from typing import Any
+
 import numpy as np
 
 from ..adapters import ADAPTERS
@@ -33,13 +35,13 @@ def _facts(example: Example) -> list[tuple[str, str]]:
     case = example.case
     arrays = {name: array for name, (array, _) in ADAPTERS["torch"].inputs(case).items()}
     arrays |= {"upstream": case.upstream} if case.upstream.size > 1 else {}
-    formatter = {"float": lambda number: str(case.format.carrier(number))}
+    formatter: Any = {"float": lambda number: str(case.format.carrier(number))}
     inputs = [
         (
             name,
             np.array2string(array, separator=", ", formatter=formatter, threshold=40)
             + f" of shape {array.shape}" * (array.size > 40),
-        )  # type: ignore[call-overload]
+        )
         for name, array in arrays.items()
     ]
     storage = case.dtype + f", stored {case.memory}" * (case.memory != "contiguous")

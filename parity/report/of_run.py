@@ -56,7 +56,7 @@ def notes(run: Run) -> Iterator[str]:
     for (status, reason), counts in skipped.items():
         yield f"{counts.total():,} checks {status} ({', '.join(sorted(counts))}): {reason}."
     if gaps := [result.cpu_gap for result in run.results if result.cpu_gap is not None]:
-        yield f"{len(gaps):,} GPU results were compared with the CPU's: at most {max(gaps):.2f} of their summed budgets apart."
+        yield f"{len(gaps):,} GPU results differ from the CPU's by at most {max(gaps):.2f} of their summed budgets."
     for result in run.results:
         if result.gone:
             implementation, _, device = cell_of(result.id)

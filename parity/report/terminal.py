@@ -27,13 +27,9 @@ def show(report: Report) -> None:
         console.print(Text(f"\n... and {len(loud) - MOST} more findings, which --html and --json list"))
     for device in sorted({device for _, device in report.columns}):
         columns = [column for column in report.columns if column[1] == device]
-        table = Table(
-            device,
-            *(Text(printable(name)) for name, _ in columns),
-            box=box.SIMPLE_HEAD,
-            pad_edge=False,
-            collapse_padding=True,
-        )
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+        for heading in (device, *(name for name, _ in columns)):
+            table.add_column(Text(printable(heading)))
         for loss in report.losses:
             cells = (report.cell(loss, column) for column in columns)
             table.add_row(Text(printable(loss)), *(Text(text, STYLES[tone]) for tone, text in cells))

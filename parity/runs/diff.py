@@ -85,7 +85,7 @@ def _differences(old: Run, new: Run) -> Iterator[str]:
         workers = [worker for worker in run.environment["implementations"].values() if "python" in worker]
         facts.append(
             {name: value for worker in workers for name, value in worker.get("numerics", {}).items()}
-            | {"Python": worker["python"] for worker in workers}
+            | {"Python": workers[0]["python"] if workers else ""}
             | run.environment["machine"]
             | run.environment["variables"]
             | {name: run.settings.get(name) for name in ("profile", "seed")}

@@ -62,7 +62,13 @@ def grouped(
 def _size(result: Result) -> tuple[int, ...]:
     """Clearly wrong, small and plain comes first."""
     size, not_finite = math.prod(result.seen.gradient_shape), result.usage == math.inf
-    doubts = 1 < result.usage < 8, len(result.defects) > 1, size > SAMPLE or size < 2, not_finite, "/float32/" not in result.id
+    doubts = (
+        1 < result.usage < 8,
+        len(result.defects) > 1,
+        size > SAMPLE or size < 2,
+        not_finite,
+        "/float32/" not in result.id,
+    )
     return (*doubts, size, len(result.id))
 
 

@@ -75,12 +75,13 @@ class Population:
 
     def _members(self, group: int) -> list[str]:
         packed = np.frombuffer(group.to_bytes(len(self.ids) // 8 + 1, "little"), np.uint8)
-        return [self.ids[number] for number in np.flatnonzero(np.unpackbits(packed, bitorder="little"))]
+        return [self.ids[number] for number in np.flatnonzero(np.unpackbits(packed, bitorder="little")).tolist()]
 
     def _fit(self, group: int) -> tuple[list[str], int]:
         """The shared traits that rule out most other checks, and how many checks have them all."""
         shared = {trait: members for trait, members in self._traits.items() if members & group == group}
-        matching, chosen = sum(members for members in self._losses if members & group), []
+        matching = sum(members for members in self._losses if members & group)
+        chosen: list[str] = []
         while shared and len(chosen) < 4:
             trait = min(shared, key=lambda trait: (shared[trait] & matching).bit_count())
             if (shared[trait] & matching).bit_count() > 0.85 * matching.bit_count():

@@ -47,7 +47,8 @@ def adopt(kernel: Any, stock: Any) -> tuple[Any, dict[str, Any]]:
             "keywords": None if taken is None else taken + (["sample_weight"] if later is None else later),
         }
     if inspect.isclass(kernel):
-        kernel = kernel.apply if hasattr(kernel, "backward") else kernel()
+        made: Any = kernel
+        kernel = made.apply if hasattr(made, "backward") else made()  # an autograd function, or a module
     # A parameter that has no default of its own gets the stock function's.
     defaults = {each.name: each.default for each in _parameters(stock) if each.default is not Parameter.empty}
     required = [each.name for each in _parameters(_body(kernel))[2:] if each.default is Parameter.empty]

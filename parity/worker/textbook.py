@@ -90,7 +90,7 @@ def loss(
     **options: Any,
 ) -> Result:
     over_classes = formula in (nll, cross_entropy, categorical)
-    x, kept = np.moveaxis(x, axis, -1), np.True_
+    x, kept = np.moveaxis(x, axis, -1), np.array(True)
     if target.ndim < x.ndim and over_classes:
         kept, target = target != ignore, target[..., None] == np.arange(x.shape[-1])
     else:

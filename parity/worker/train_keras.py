@@ -53,11 +53,10 @@ def _torch(model: Any, loss: Any, features: Any, target: Any, batch: int) -> Any
 def _jax(model: Any, loss: Any, features: Any, target: Any, batch: int) -> Any:
     import jax
 
-    @jax.jit
-    @jax.value_and_grad
-    def step(variables: Any, x: Any, y: Any) -> Any:
+    def forward(variables: Any, x: Any, y: Any) -> Any:
         return loss(y, model.stateless_call(variables, [], x)[0])
 
+    step = jax.jit(jax.value_and_grad(forward))
     first = [variable.numpy() for variable in model.trainable_variables]
     x, y = np.asarray(features), np.asarray(target)
     batches = [(x[start : start + batch], y[start : start + batch]) for start in range(0, len(x), batch)]

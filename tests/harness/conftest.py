@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -21,3 +22,13 @@ def parity(tmp_path):
         return start(command, cwd=tmp_path, env=os.environ | environment, text=True, **pipes)
 
     return parity
+
+
+@pytest.fixture
+def browser_page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        yield browser.new_page()

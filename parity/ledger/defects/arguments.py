@@ -140,7 +140,8 @@ DEFECTS = (
     ),
     Entry(
         "smoothing-misses-cached-logits",
-        "The sparse loss takes its label's part from the cached logits, but its smoothing from the activation's output.",
+        "The sparse loss takes its label's part from the cached logits, but its smoothing from the "
+        "activation's output.",
         (K_TF,),
         lambda case: case.labelled and case.options.smoothing and reads_logits(case),
         Effect(

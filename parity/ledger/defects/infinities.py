@@ -17,7 +17,7 @@ def _normalised(case: Case) -> bool:
     return over_classes(case) and case.options.form != "probs"
 
 
-def _masked_without_mass(case: Case) -> Array:
+def masked_without_mass(case: Case) -> Array:
     rows = ((scores(case) == -INF) & (dense_target(case.but(smoothing=0.0) if case.labelled else case) == 0)).any(-1)
     return np.asarray(rows & case.kept if case.labelled else rows)
 
@@ -41,10 +41,10 @@ DEFECTS = (
         "A -inf logit whose target is 0 gives NaN, from 0 * inf.",
         (TORCH, *KERAS, TF_NN, OPTAX),
         somewhere(
-            _masked_without_mass,
+            masked_without_mass,
             lambda case: _normalised(case) and not case.labelled and case.options.entry != "variant",
         ),
-        nan_at(value=_masked_without_mass),
+        nan_at(value=masked_without_mass),
         example("categorical", [[2, 1, -INF]], [[1, 0, 0]], **UNREDUCED),
         Remedy(OPTAX, "optax.losses.safe_softmax_cross_entropy(prediction, target)"),
     ),
@@ -52,8 +52,8 @@ DEFECTS = (
         "masked-logit-sparse",
         "A -inf logit gives NaN with labels too, which are made one-hot first.",
         (K_JAX,),
-        somewhere(_masked_without_mass, lambda case: _normalised(case) and case.labelled),
-        nan_at(value=_masked_without_mass),
+        somewhere(masked_without_mass, lambda case: _normalised(case) and case.labelled),
+        nan_at(value=masked_without_mass),
         example("sparse_categorical", [[2, 1, -INF]], [0], **UNREDUCED),
         Remedy(
             K_JAX, "keras.losses.sparse_categorical_crossentropy(target, keras.ops.maximum(prediction, -1e9), True)"
@@ -85,7 +85,8 @@ DEFECTS = (
         example("bce_with_logits", [[INF], [-INF]], [[1], [0]], **UNREDUCED),
         Remedy(
             TORCH,
-            "torch.nn.functional.binary_cross_entropy_with_logits(prediction.clamp(-1e4, 1e4), target, reduction='none')",
+            "torch.nn.functional.binary_cross_entropy_with_logits(prediction.clamp(-1e4, 1e4), target, "
+            "reduction='none')",
         ),
     ),
     Entry(

@@ -41,3 +41,20 @@ def nan_at(value: Mask | None = None, gradient: Mask | None = None) -> Effect:
         )
 
     return Effect(rows=amend)
+
+
+def may_break_at(value: Mask | None = None, gradient: Mask | None = None) -> Effect:
+    """inf or NaN in any of these unreduced values and gradient elements, and the right numbers elsewhere."""
+
+    def amend(case: Case, _: object, terms: Terms) -> Terms:
+        parts = zip(terms, (value, gradient), strict=True)
+        return Terms(*(part._replace(fragile=part.fragile | mask(case)) if mask else part for part, mask in parts))
+
+    return Effect(rows=amend)
+
+
+def one_logit(size: int, index: int) -> Array:
+    return 20.0 * (np.arange(size) == index)[None]
+
+
+IN_FLOAT32 = "keras.ops.cast(keras.losses.{}(target, prediction), '{}')"  # a workaround

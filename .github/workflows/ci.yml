@@ -1,0 +1,60 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    if: github.event_name != 'schedule'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: requirements/pinned.txt
+      - run: .ci/run
+
+  newest:
+    name: the newest ${{ matrix.package }} against the pinned one
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        package: [torch, tensorflow, keras, jax, optax]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make upgrade TO="$PACKAGE"
+        env:
+          PACKAGE: ${{ matrix.package }}
+      - if: ${{ !cancelled() && hashFiles('report/upgrade.md') != '' }}
+        run: cat report/upgrade.md >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: newest-${{ matrix.package }}
+          path: report/
+
+  gpu:
+    # Set the repository variable GPU_RUNNER to the label of a runner that has an NVIDIA GPU.
+    if: vars.GPU_RUNNER != '' && github.event_name != 'pull_request'
+    runs-on: ${{ vars.GPU_RUNNER }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test GPU=1

@@ -1,0 +1,277 @@
+"""Defects of half precision's range: steps that overflow or underflow where they need not."""
+
+import numpy as np
+
+from ...case import Case
+from ...formats import FORMATS, Array
+from ...losses.cross_entropy import surprisal
+from ...losses.terms import Rules, Terms, total
+from ...reference.expectation import Effect
+from ...reference.reduction import denominator, reduced
+from ...reference.rows import dense_target, unreduced
+from ..entry import (
+    K_JAX,
+    K_TF,
+    K_TORCH,
+    KERAS,
+    OPTAX,
+    TORCH,
+    UNREDUCED,
+    Entry,
+    Remedy,
+    example,
+    over_classes,
+)
+from .symptoms import IN_FLOAT32, in_float16, in_half, may_break_at, nan_at, one_logit, scores, somewhere
+
+LARGEST = FORMATS["float16"].largest
+
+NEARLY_LARGEST = LARGEST * (1 - 2**-7)  # a total above this may round past the largest float16
+
+
+def _value_shape(case: Case, rules: Rules) -> tuple[int, ...]:
+    return scores(case).shape[:-1] if over_classes(case) or rules.last_axis_mean else case.prediction.shape
+
+
+def _count(case: Case, rules: Rules) -> float:
+    return denominator(case, rules, _value_shape(case, rules))[0]
+
+
+def _total_in_float16(case: Case, rules: Rules, terms: Terms) -> Terms:
+    # With an ignore index, Keras first scales each row by rows / kept rows.
+    count = case.kept.size if case.options.ignore is not None else 0
+    overflows = abs(terms.value.exact) * max(count, _count(case, rules)) > NEARLY_LARGEST
+    return Terms(terms.value._replace(fragile=terms.value.fragile | overflows), terms.gradient)
+
+
+def _divided_by_infinity(case: Case, rules: Rules, terms: Terms) -> Terms:
+    if _count(case, rules) <= LARGEST:
+        return terms
+    return Terms(
+        *(
+            part.where(np.isfinite(part.exact), 0.0, fragile=part.fragile).where(np.isinf(part.exact), np.nan)
+            for part in terms
+        )
+    )
+
+
+def _many_labels(case: Case) -> bool:
+    return (
+        in_float16(case)
+        and case.options.mean
+        and case.labelled
+        and _count(case, Rules(denominator="weights")) > LARGEST
+    )
+
+
+def _label_part_lost(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """torch divides the smoothing's part apart, by a count that overflows only if it is a sum of weights."""
+    if not case.options.smoothing or case.weight is not None or _count(case, rules) <= LARGEST:
+        return _divided_by_infinity(case, rules, terms)
+    rest = reduced(case, rules, unreduced(case.but(smoothing=1.0), rules))
+    return Terms(
+        *(a.times(case.options.smoothing)._replace(fragile=b.fragile) for a, b in zip(rest, terms, strict=True))
+    )
+
+
+def _rescaled_by_infinity(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return Terms(terms.value.where(True, np.nan), terms.gradient.where(case.kept[..., None], np.nan, fragile=True))
+
+
+def _normaliser_overflows(case: Case) -> Array:
+    x = scores(case)
+    return np.asarray(np.exp(x - x.max(-1, keepdims=True)).sum(-1) > LARGEST)
+
+
+def _infinite_normaliser(case: Case, rules: Rules, terms: Terms) -> Terms:
+    rows, target = _normaliser_overflows(case), dense_target(case)
+    rows = rows & case.kept if case.labelled else rows
+    gradient = terms.gradient.where(rows[..., None], -target, rules.u * target)
+    return Terms(terms.value.where(rows, np.inf, fragile=True), gradient)
+
+
+def _smoothing_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:
+    totals = (
+        total(surprisal(scores(case), rules)[1] * (case.weight if case.weight is not None else 1))[..., 0] * case.kept
+    )
+    overflows = (totals if case.options.reduction == "none" else totals.sum()) > NEARLY_LARGEST
+    return Terms(terms.value._replace(fragile=terms.value.fragile | overflows), terms.gradient)
+
+
+def _exactly_right(case: Case) -> Array:
+    return np.asarray((case.prediction == dense_target(case)) & np.isin(case.prediction, (0, 1)))
+
+
+def _one_and_right(case: Case) -> Array:
+    return np.asarray((case.prediction == 1) & (dense_target(case) == 1))
+
+
+def _zero_over_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """Keras's clip keeps a probability of 0 away from it, but not one of 1."""
+    return Terms(
+        terms.value, terms.gradient.where(_one_and_right(case) if rules.clip else _exactly_right(case), np.nan)
+    )
+
+
+def _product_underflows(case: Case, rules: Rules, terms: Terms) -> Terms:
+    p = np.clip(case.prediction, *(rules.clip or (0, 1)))
+    lost = np.where(p * (1 - p) > 0, rules.format.tiny / (p * (1 - p)), 0)
+    return Terms(terms.value, terms.gradient._replace(unit=terms.gradient.unit + lost))
+
+
+def _tiny_probability(case: Case) -> Array:
+    x = scores(case)
+    if not over_classes(case):
+        return np.asarray(x < 1 / NEARLY_LARGEST)
+    return np.asarray((np.minimum(x, x / total(x)) < 1 / NEARLY_LARGEST).any(-1, keepdims=True))
+
+
+_UPCAST = "torch.nn.functional.cross_entropy(prediction.float(), target{}).half()"
+
+_MANY_ROWS = example("cross_entropy", np.zeros((65536, 2)), np.zeros(65536, int), "float16")
+
+DEFECTS = (
+    Entry(
+        "float16-normaliser-overflows",
+        "The softmax's normaliser is rounded to float16, so more than 65,504 near-equal logits give inf or NaN.",
+        (TORCH, K_TORCH, K_JAX, OPTAX),
+        somewhere(
+            _normaliser_overflows,
+            lambda case: (
+                in_float16(case) and over_classes(case) and case.options.form != "probs" and case.classes > LARGEST
+            ),
+        ),
+        Effect(rows=_infinite_normaliser),
+        example("cross_entropy", np.zeros((1, 65536)), [0], "float16", **UNREDUCED),
+        Remedy(TORCH, _UPCAST.format(", reduction='none'")),
+        shown_on=("cpu",),
+    ),
+    Entry(
+        "float16-total-overflows",
+        "A mean rounds its total to float16 before dividing, so a total past 65,504 gives inf.",
+        (TORCH, *KERAS),
+        lambda case: in_float16(case) and case.options.mean,
+        Effect(result=_total_in_float16),
+        example("cross_entropy", [[0, 4e4], [0, 4e4]], [0, 0], "float16"),
+        Remedy(TORCH, _UPCAST.format("")),
+        shown_on=("cpu",),
+    ),
+    Entry(
+        "float16-smoothing-overflows",
+        "Label smoothing adds up all log-probabilities in float16 before scaling them down, and gives inf.",
+        (TORCH,),
+        lambda case: in_float16(case) and case.labelled and case.options.smoothing,
+        Effect(result=_smoothing_total_overflows),
+        example("cross_entropy", np.zeros((1, 8192)), [0], "float16", smoothing=0.1),
+        Remedy(TORCH, _UPCAST.format(", label_smoothing=0.1")),
+    ),
+    Entry(
+        "float16-label-count-overflows",
+        "With labels, a mean rounds its count to float16, so over more than 65,504 rows the loss and its "
+        "gradient are 0.",
+        (TORCH,),
+        _many_labels,
+        Effect(result=_label_part_lost),
+        _MANY_ROWS,
+        Remedy(TORCH, _UPCAST.format("")),
+        devices=("cpu",),
+    ),
+    Entry(
+        "float16-saved-count-overflows",
+        "On a GPU that mean is right, but its backward pass reads the count as float16, so the gradient is 0.",
+        (TORCH,),
+        _many_labels,
+        Effect(
+            result=lambda case, rules, terms: terms._replace(gradient=_divided_by_infinity(case, rules, terms).gradient)
+        ),
+        _MANY_ROWS,
+        Remedy(TORCH, _UPCAST.format("")),
+        devices=("cuda",),
+    ),
+    Entry(
+        "float16-count-overflows",
+        "A mean rounds its count to float16, so over more than 65,504 rows the loss and its gradient are 0.",
+        KERAS,
+        lambda case: in_float16(case) and case.options.mean and case.prediction.size > LARGEST,
+        Effect(result=_divided_by_infinity),
+        _MANY_ROWS,
+        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "float16")),
+    ),
+    Entry(
+        "float16-mask-scale-overflows",
+        "With `ignore_class`, rows are scaled by rows / kept rows in float16, so more than 65,504 rows give NaN.",
+        KERAS,
+        lambda case: (
+            in_float16(case) and case.options.mean and case.options.ignore is not None and case.kept.size > LARGEST
+        ),
+        Effect(result=_rescaled_by_infinity),
+        _MANY_ROWS.but(ignore=-100),
+        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True, -100)", "float16")),
+    ),
+    Entry(
+        "float16-long-axis-has-no-gradient",
+        "The gradient of the last-axis mean divides by a float16 length, so past 65,504 elements it is 0.",
+        (K_TF,),
+        lambda case: in_float16(case) and not over_classes(case) and case.classes > LARGEST,
+        Effect(result=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(True, 0.0))),
+        example("mse", np.full((1, 65536), 8), np.zeros((1, 65536)), "float16", **UNREDUCED),
+        Remedy(K_TF, IN_FLOAT32.format("MeanSquaredError(None)", "float16")),
+    ),
+    Entry(
+        "float16-smoothing-vanishes",
+        "Smoothing divides by a float16 count of classes, so past 65,504 it takes from the label and gives to none.",
+        KERAS,
+        lambda case: (
+            in_float16(case)
+            and over_classes(case)
+            and not case.labelled
+            and case.options.smoothing
+            and case.classes > LARGEST
+        ),
+        Effect(case=lambda case: case.but(target=case.target * (1 - case.options.smoothing), smoothing=0.0)),
+        example("categorical", one_logit(65536, 0), one_logit(65536, 0) / 20, "float16", smoothing=0.1),
+        Remedy(K_TF, IN_FLOAT32.format("CategoricalCrossentropy(True, 0.1)", "float16")),
+    ),
+    Entry(
+        "float16-bce-floor-vanishes",
+        "The floor of 1e-12 in the gradient is 0 in float16, so an exactly right probability has the gradient 0/0.",
+        (TORCH, K_TORCH),
+        somewhere(_exactly_right, lambda case: case.loss == "bce" and in_float16(case)),
+        Effect(rows=_zero_over_zero),
+        example("bce", [[1]], [[1]], "float16"),
+        Remedy(TORCH, "torch.nn.functional.binary_cross_entropy(prediction.float(), target.float()).half()"),
+        shown_by=(TORCH,),
+    ),
+    Entry(
+        "float16-bce-gradient-underflows",
+        "The gradient forms upstream * (p - t) in float16 before dividing by p(1-p), and loses it to underflow.",
+        (TORCH, K_TORCH),
+        lambda case: case.loss == "bce" and in_float16(case),
+        Effect(result=_product_underflows),
+        example("bce", [[1e-4]], [[0]], "float16", **UNREDUCED).but(upstream=np.array([2.0**-12])),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.binary_cross_entropy(prediction.float(), target.float(), reduction='none').half()",
+        ),
+    ),
+    Entry(
+        "half-clip-rounds-to-one",
+        "The clip's upper bound, 1 - 1e-7, is 1 in half precision, so a probability of 1 that is right gives NaN.",
+        (K_TF, K_JAX),
+        somewhere(_one_and_right, lambda case: case.loss == "bce" and in_half(case)),
+        nan_at(_one_and_right, _one_and_right),
+        example("bce", [[1]], [[1]], "float16", **UNREDUCED),
+        Remedy(K_TF, IN_FLOAT32.format("BinaryCrossentropy(reduction=None)", "float16")),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "float16-reciprocal-overflows",
+        "The logarithm's gradient overflows float16 below p = 1.5e-5, and leaves inf or NaN where the right "
+        "gradient is small.",
+        (K_TF, K_JAX),
+        somewhere(_tiny_probability, lambda case: case.options.form == "probs" and in_float16(case)),
+        may_break_at(gradient=_tiny_probability),
+        example("categorical", [[0, 1e-6, 1]], [[1, 0, 0]], "float16", form="probs"),
+        Remedy(K_JAX, IN_FLOAT32.format("CategoricalCrossentropy()", "float16")),
+    ),
+)

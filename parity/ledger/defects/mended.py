@@ -1,0 +1,127 @@
+"""Defects of older releases, which the pinned ones no longer have."""
+
+import numpy as np
+
+from ...case import Case
+from ...formats import Array
+from ...losses.terms import Rules, Terms
+from ...reference.expectation import Effect
+from ...reference.rows import dense_target, unreduced
+from ..entry import K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Entry, example, over_classes
+from .half import LARGEST, NEARLY_LARGEST
+from .infinities import masked_without_mass
+from .symptoms import in_float16, may_break_at, nan_at, somewhere
+
+KERAS_2 = ("keras<3",)
+
+
+def _smoothed_by_last_axis(case: Case) -> Case:
+    amount = case.options.smoothing
+    return case._replace(
+        target=case.target * (1 - amount) + amount / case.prediction.shape[-1], options=case.options.but(smoothing=0.0)
+    )
+
+
+def _ignored(case: Case) -> Array:
+    return ~case.kept
+
+
+def _row_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:
+    rows = terms.value.fragile | (terms.value.exact.sum(-1, keepdims=True) > NEARLY_LARGEST)
+    return Terms(terms.value.where(case.classes > LARGEST, 0.0)._replace(fragile=rows), terms.gradient)
+
+
+def _epsilon_added_to_one(case: Case, rules: Rules, terms: Terms) -> Terms:
+    target, plain = dense_target(case), case.but(smoothing=0.0)
+    rounded = rules._replace(log_shift=float(rules.format.round(1 + rules.log_shift)) - 1)
+    yes, no = (
+        unreduced(plain._replace(target=np.full(target.shape, t)), each) for t, each in ((1, rules), (0, rounded))
+    )
+    return Terms(*(a.times(target).plus(b.times(1 - target)) for a, b in zip(yes, no, strict=True)))
+
+
+def _nan_as_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """After renormalising first, the whole row is NaN."""
+    nan = np.isnan(case.prediction)
+    nan = np.asarray(nan.any(-1, keepdims=True)) if rules.renormalise == "before" else nan
+    clipped = rules._replace(clip=(1e-7, 1 - 1e-7), renormalise=rules.renormalise.replace("before", "never"))
+    value, gradient = unreduced(case.but(prediction=np.where(nan, 0, case.prediction)), clipped)
+    return Terms(value, terms.gradient if rules.renormalise == "before" else gradient)
+
+
+DEFECTS = (
+    Entry(
+        "smoothing-counts-last-axis",
+        "With another class axis, smoothing still divides by the length of the last.",
+        KERAS,
+        lambda case: over_classes(case) and not case.labelled and case.options.smoothing and case.options.axis != -1,
+        Effect(case=_smoothed_by_last_axis),
+        example("categorical", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
+        versions=("keras>=3,<3.16",),
+    ),
+    Entry(
+        "masked-logit-sparse-on-torch",
+        "A -inf logit gives NaN with labels too, which are made one-hot first.",
+        (K_TORCH,),
+        somewhere(masked_without_mass, lambda case: case.labelled and case.options.form != "probs"),
+        nan_at(value=masked_without_mass),
+        example("sparse_categorical", [[2, 1, -np.inf]], [0], **UNREDUCED),
+        versions=("keras<3.14",),
+    ),
+    Entry(
+        "masked-row-not-zero",
+        "A row that `where=` masks wholly has a loss of -inf or NaN, and a gradient of NaN.",
+        (OPTAX,),
+        somewhere(_ignored, lambda case: case.options.ignore is not None),
+        may_break_at(_ignored, lambda case: _ignored(case)[..., None]),
+        example("cross_entropy", [[2, 1]], [1], ignore=1, **UNREDUCED),
+        versions=("optax<0.2.6",),
+    ),
+    Entry(
+        "one-class-squeezed",
+        "The sparse loss class squeezes away a class axis of length 1, and then raises.",
+        (K_TF,),
+        lambda case: case.labelled and case.classes == 1 and case.options.entry != "function",
+        Effect(raises="ValueError"),
+        example("sparse_categorical", [[1], [2]], [0, 0]),
+        versions=KERAS_2,
+    ),
+    Entry(
+        "float16-row-total-overflows",
+        "The last-axis mean keeps its total and its count in float16, so past 65,504 it gives inf, 0 or NaN.",
+        (K_TF,),
+        lambda case: in_float16(case) and not over_classes(case),
+        Effect(rows=_row_total_overflows),
+        example("mse", [[200, 200]], [[0, 0]], "float16", **UNREDUCED),
+        versions=KERAS_2,
+    ),
+    Entry(
+        "float16-epsilon-reciprocal-overflows",
+        "At a probability of 1, the gradient takes 1 / 1e-7 in float16, and is inf or NaN.",
+        (K_TF,),
+        somewhere(lambda case: case.prediction == 1, lambda case: case.loss == "bce" and in_float16(case)),
+        may_break_at(gradient=lambda case: case.prediction == 1),
+        example("bce", [[1]], [[1]], "float16"),
+        versions=KERAS_2,
+    ),
+    Entry(
+        "traced-epsilon-reassociated",
+        "When traced, 1 - p + 1e-7 becomes (1 + 1e-7) - p, which rounds the 1e-7.",
+        (K_TF,),
+        lambda case: case.loss == "bce" and (dense_target(case) != 1).any(),
+        Effect(rows=_epsilon_added_to_one),
+        example("bce", [[1]], [[0]]),
+        versions=KERAS_2,
+        modes=("graph", "compiled"),
+    ),
+    Entry(
+        "compiled-clip-drops-nan",
+        "Under XLA the clip turns a NaN probability into 1e-7, so the loss is finite.",
+        (K_TF,),
+        lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
+        Effect(rows=_nan_as_zero),
+        example("sparse_categorical", [[0.5, np.nan]], [1], form="probs"),
+        versions=("tensorflow<2.22",),
+        modes=("compiled",),
+    ),
+)
