@@ -5,7 +5,7 @@ REQUIRE := $(if $(filter 1,$(GPU)),--require cuda)
 READY := .venv/ready-$(BUILD)
 REPORTS = --html report/$(1).html --markdown report/$(1).md --json report/$(1).json
 
-.PHONY: test report lint upgrade acceptance bench docs
+.PHONY: test report lint upgrade acceptance docs
 
 test: $(READY)
 	$(BIN)/pytest -n auto --maxprocesses 4 $(REQUIRE) $(ARGS)
@@ -18,7 +18,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 upgrade: $(READY)
 	$(if $(TO),,$(error usage: make upgrade [FROM=keras==3.15.1] TO=keras==3.16.0))
@@ -27,9 +27,6 @@ upgrade: $(READY)
 
 acceptance: $(READY)
 	$(BIN)/pytest -m acceptance $(ARGS)
-
-bench: $(READY)
-	$(BIN)/python benchmarks/speed.py
 
 docs: $(READY)
 	$(BIN)/python docs/make_differences.py

@@ -38,7 +38,9 @@ class Batch(NamedTuple):
     @property
     def ignore(self) -> int | None:
         """The one label that is no class."""
-        outside = self.target[(self.target < 0) | (self.target >= self.classes)] if self.kind == "labels" else []
+        if self.kind != "labels":
+            return None
+        outside = self.target[(self.target < 0) | (self.target >= self.classes)]
         return int(outside[0]) if len(outside) else None
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ from ..formats import Array
 LIMIT = 256 << 20
 _INDEX_NAMES = ("", "#", "id", "idx", "index", "row", "unnamed: 0")
 _SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
+_SPOILED = re.compile(r"#?n/?a|null|none|#\S+[!?]|(about|approx\.?|[~<>])\s*-?[\d.,]+|-", re.IGNORECASE)
 _WORDS = {"true": "1", "false": "0"}
 
 Row = tuple[int, list[str]]  # a line's number and its cells
@@ -36,11 +37,12 @@ def read(path: Path, key: str = "") -> Array:
 
 def _table(text: str, key: str) -> Array:
     text = re.sub(r"\A\ufeff?(?i:sep=.(?=\r|\n))?", "", text)
-    last = next((line for line in reversed(text.splitlines()) if re.search(r"\d", line) and line[0] != "#"), "")
+    text = re.sub(r"(?m)^# .*", "", text)  # comments, as NumPy writes them
+    last = next((line for line in reversed(text.splitlines()) if re.search(r"\d", line)), "")
     separator = next((each for each in "\t;|," if each in last), " " if " " in last.strip() else ",")
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    rows = [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("# ")]
+    rows = [(line, cells) for line, cells in rows if any(cells)]
     start = next((number for number, (_, cells) in enumerate(rows) if _is_data(cells)), None)
     if start is None:
         raise ValueError("it holds no row of numbers")
@@ -53,6 +55,7 @@ def _table(text: str, key: str) -> Array:
             f"line {body[0][0]}, {','.join(body[0][1])!r}, may be one number with a decimal comma: use a decimal point"
         )
     names = dict(enumerate(header)) if len(header) > used[-1] else {}
+    used = sorted({*used, *(column for column, name in names.items() if name and column > used[0])})
     columns = _picked(key, used, names) if key else _without_index(used, names, body)
     table = np.array([[_number(line, cells, column) for column in columns] for line, cells in body])
     return table[:, 0] if len(columns) == 1 else table
@@ -66,8 +69,8 @@ def _parsed(cell: str) -> float | None:
 
 
 def _is_data(cells: list[str]) -> bool:
-    """A title or a header has no numbers; a row of data may have a name or a damaged cell."""
-    return any(_parsed(cell) is not None for cell in cells)
+    """A title or a header has no numbers; a row of data may have a name, or a missing or damaged number."""
+    return any(_parsed(cell) is not None or _SPOILED.fullmatch(cell) for cell in cells)
 
 
 def _number(line: int, cells: list[str], column: int) -> float:
@@ -103,7 +106,7 @@ def _numbers_its_columns(rows: list[Row]) -> bool:
 
 def _without_index(used: list[int], names: dict[int, str], body: list[Row]) -> list[int]:
     first = [_parsed(cells[used[0]]) if used[0] < len(cells) else None for _, cells in body]
-    if len(used) > 1 and names.get(used[0]) in _INDEX_NAMES:
+    if len(used) > 1 and names.get(used[0]) in _INDEX_NAMES and all(names[column] for column in used[1:]):
         return used[1:]
     counts = any(first == list(range(start, start + len(body))) for start in (0, 1))
     if len(used) > 1 and len(body) > 3 and counts and "." not in body[0][1][used[0]]:

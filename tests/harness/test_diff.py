@@ -159,7 +159,15 @@ def test_accept_files(parity, stored, tmp_path):
 
 def test_a_file_of_format_1_opens_whole(tmp_path):
     run = file.load(FORMAT_1)
-    assert run.counts == COUNTS
+    assert run.counts == {
+        "agrees": 23,
+        "by_design": 1,
+        "known_defect": 1,
+        "recorded": 3,
+        "unsupported": 18,
+        "not_run": 20,
+        "fails": 0,
+    }
     assert run.versions["torch"] == "2.13.0+cpu"
     file.save(run, tmp_path / "again")
     assert json.loads(gzip.decompress((tmp_path / "again").read_bytes())) == json.loads(

@@ -53,6 +53,8 @@ def test_columns_by_name(read, tmp_path):
     [
         ("1.5,2\n3,n/a\n", "line 2, column 2 holds 'n/a'"),
         ("1.5,2\n3\n", "line 2, column 2 is empty"),
+        ("label\nn/a\n1\n", "line 2, column 1 holds 'n/a'"),
+        ("a,b,c\n1.5,2,\n", "line 2, column 3 is empty"),
         ("0,25\n0,5\n", "decimal comma"),
         ("0\n0.25\n0.5\n", "may be a header or data"),
         ("1,0.5\n2,0.25\n3,0.5\n4,0.5\n", "may be row numbers"),
