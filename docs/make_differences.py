@@ -9,6 +9,7 @@ from parity.adapters import ADAPTERS
 from parity.engine.judge import Judge, Subject
 from parity.engine.pool import Pool
 from parity.ledger import CONVENTIONS, DEFECTS
+from parity.ledger.defects import mended
 from parity.ledger.verified import VERIFIED
 
 PAGE = Path(__file__).with_name("differences.md")
@@ -81,7 +82,7 @@ def section(pool, entry):
     if entry.remedy:
         lines += [f"{label}, on {entry.remedy.on}:", "", "```python", entry.remedy.code, "```", ""]
     else:
-        lines += [f"{label}: none exists.", ""]
+        lines += [f"{label}: {'upgrade' if entry in mended.DEFECTS else 'none exists among the arguments'}.", ""]
     return lines + [f"Upstream: <{entry.link}>", ""] * bool(entry.link)
 
 

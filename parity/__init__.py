@@ -1,4 +1,4 @@
-"""Checks that loss functions agree across frameworks, in value and gradient. See docs/api.md."""
+"""Checks that loss functions agree across frameworks, in value and gradient. See docs/check.md and docs/explain.md."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,6 @@
 """The ledger's translations and workarounds work, and its page is true."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -23,7 +24,10 @@ def test_remedy(pool, need, name):
     if ADAPTERS[on].unsupported(entry.example.spec, pool.versions(on)) and on == owner:
         pytest.skip("this version cannot say the example")
     judged_as = owner if entry in CONVENTIONS or on not in entry.implementations else on
-    wanted = Judge.of(judged_as, pool.versions(judged_as), "eager", device).design(Subject(entry.example))
+    judge = Judge.of(judged_as, pool.versions(judged_as), "eager", device)
+    wanted = judge.design(Subject(entry.example))
+    if entry.example.format.half and on.startswith("keras"):  # these compute in float32, and so clip as it does
+        wanted = wanted._replace(exact=judge.design(Subject(entry.example.but(precision="mixed"))).exact)
     outcome = pool.evaluate(on, entry.example, device=device, code=code)
     assert not outcome.error, outcome.message
     assert outcome.value.shape == wanted.value_shape
@@ -41,4 +45,18 @@ def test_the_page_is_current(pool, need):
     ):
         pytest.skip("the page is written from the pinned versions")
     script = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_differences.py"))
-    assert script["page"](pool) == script["PAGE"].read_text("utf-8"), "run `make docs`"
+    fresh, stored = (text.splitlines() for text in (script["page"](pool), script["PAGE"].read_text("utf-8")))
+    assert list(map(words, fresh)) == list(map(words, stored)), "run `make docs`"
+    assert numbers(fresh) == pytest.approx(numbers(stored), rel=1e-2, abs=1e-6), "run `make docs`"
+
+
+# The last digits of the frameworks' answers depend on the CPU.
+ANSWER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
+
+
+def words(line):
+    return ANSWER.sub("#", line) if line.startswith("|") else line
+
+
+def numbers(lines):
+    return [float(number) for line in lines if line.startswith("|") for number in ANSWER.findall(line)]

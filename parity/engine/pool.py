@@ -119,7 +119,8 @@ class Pool:
         self, implementation: str, case: Case, mode: str = "eager", device: str = "cpu", code: str = ""
     ) -> Outcome:
         """Run one case, by the adapter's call or by an expression over the same inputs."""
-        request = self.request(implementation, case.spec, self.adapters[implementation].supplied(case), mode)
+        supplied = case if code else self.adapters[implementation].supplied(case)
+        request = self.request(implementation, case.spec, supplied, mode)
         if code:
             request = request._replace(source=f"def forward({', '.join(request.inputs)}):\n    return {code}\n")
         worker = self.worker(implementation, device)

@@ -25,6 +25,7 @@ from .stock import Stock, plain_call, stocks
 SOFT = "soft-targets"
 MOST_CRASHES = 5  # each costs a restart
 MOST_SHRUNK = 6
+SMALL = 4096  # elements
 
 
 @dataclass
@@ -35,7 +36,6 @@ class Example:
     call: str
     result: Result
     stock_error: str
-    explanation: str
 
 
 @dataclass
@@ -154,31 +154,40 @@ class Checker:
             if finding.kind == "fails":
                 example = self._example(results[finding.example], shrunk=number < MOST_SHRUNK)
                 checked.examples[finding.example] = example
-                yield replace(finding, cause=example.explanation or finding.cause)
+                yield replace(finding, cause=self._slip([results[check] for check in finding.checks]) or finding.cause)
             else:
                 yield replace(finding, kind="inherited")
+
+    def _slip(self, failures: list[Result]) -> str:
+        """Slips are told apart on several whole cases: on one, or a tiny one, many give the same answer."""
+        small = [each for each in failures if not each.problem and math.prod(each.seen.gradient_shape) <= SMALL]
+        checks = [Check.from_id(each.id) for each in small[:: len(small) // 8 + 1]]
+        if not checks:
+            return ""
+        cases = [case_for(check.spec, self.seed) for check in checks]
+        answers = [
+            (Subject(case), self._observe(KERNEL, case, check)) for case, check in zip(cases, checks, strict=True)
+        ]
+        return slips.explanation(self.runner.judge(KERNEL, checks[0].mode, checks[0].device), answers)
 
     def _example(self, first: Result, shrunk: bool) -> Example:
         check = Check.from_id(first.id)
         judge = self.runner.judge(KERNEL, check.mode, check.device)
 
-        def judged(case: Case) -> tuple[Result, Subject, Observation]:
+        def judged(case: Case) -> Result:
             subject, kernel = Subject(case), self._observe(KERNEL, case, check)
-            return self._verdict(judge.verdict(check, subject, kernel), judge, subject, kernel), subject, kernel
+            return self._verdict(judge.verdict(check, subject, kernel), judge, subject, kernel)
 
         def survives(case: Case) -> bool:
-            result = judged(case)[0] if self._allowed(case.spec) else None
+            result = judged(case) if self._allowed(case.spec) else None
             clear = (
                 result and result.usage >= min(first.usage, 4) and (result.usage < math.inf) == (first.usage < math.inf)
             )
             return bool(result and clear and result.verdict == "fails" and symptom(result) == symptom(first))
 
-        case, result, explanation = case_for(check.spec, self.seed), first, ""
-        if first.seen.error not in ("crash", "hang"):
-            # Slips are told apart on the whole case: on a tiny one, many give the same answer.
-            explanation = slips.explanation(judge, *judged(case)[1:])
-            if shrunk and (smaller := shrink(case, survives)) is not case:
-                case, result = smaller, judged(smaller)[0]
+        case, result = case_for(check.spec, self.seed), first
+        if shrunk and first.seen.error not in ("crash", "hang") and (smaller := shrink(case, survives)) is not case:
+            case, result = smaller, judged(smaller)
         stock = self._observe(self.stock, case, check)
         used = stock.usage(judge.design(Subject(case)))
         stock_error = (
@@ -196,5 +205,4 @@ class Checker:
             ),
             result,
             stock_error,
-            explanation,
         )

@@ -1,14 +1,14 @@
 """Conventions and common slips that could explain a kernel's wrong answer."""
 
 from collections.abc import Callable
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Any
 
 import numpy as np
 
 from ..case import Case
 from ..engine.judge import Judge, Observation, Subject
-from ..formats import FLOAT32, FORMATS
+from ..formats import FLOAT32
 from ..ledger import ENTRIES
 from ..losses.terms import Rules, Terms
 from ..reference.expectation import Effect, expect, ruling
@@ -37,8 +37,8 @@ def _value_only(factor: float) -> Callable[[Case, Rules, Terms], Terms]:
 
 # Plain ones come first, since the first that fits is the one that is told.
 SLIPS = {
-    "divides by all rows, ignored ones included": ruling(denominator="rows"),
     "divides by the number of terms, not by the sum of their weights": ruling(denominator="kept"),
+    "divides by all rows, ignored ones included": ruling(denominator="rows"),
     "divides by the sum of the weights, not by the number of terms": ruling(denominator="weights"),
     "gives 0, not NaN, for a mean over nothing": ruling(empty_mean=0.0),
     "sums where it should average": _restated(reduction="sum"),
@@ -62,21 +62,24 @@ SLIPS = {
 ROUNDINGS = {
     "is only as accurate as float32": ruling(format=FLOAT32),
     "loses digits to the size of the logits, as logsumexp(x) - x[label] does": ENTRIES["offset-cancels"].effect,
-    "is only as accurate as float16": ruling(format=FORMATS["float16"]),
 }
 
 
-def explanation(judge: Judge, subject: Subject, kernel: Observation) -> str:
-    """The simplest slips under which the kernel's answer is right; empty if none fit."""
-    if kernel.seen.error or subject.case.prediction.size > 4096:
-        return ""
-    design, known = wanted(judge, subject, kernel), SLIPS | ROUNDINGS
-    conventions = [entry.effect for entry in subject.applicable(judge.conventions)]
-    for names in (*combinations(SLIPS, 1), *combinations(SLIPS, 2), *combinations(ROUNDINGS, 1)):
-        try:
-            guess = expect(subject.case, [*conventions, *(known[name] for name in names)])
-        except (ValueError, IndexError, AssertionError):  # the slip means nothing for such a case
-            continue
-        if kernel.usage(guess._replace(value_dtype=design.value_dtype)) <= 1:
+def explanation(judge: Judge, answers: list[tuple[Subject, Observation]]) -> str:
+    """The simplest slips under which most of a kernel's wrong answers are right; empty if none fit."""
+    effects = SLIPS | ROUNDINGS
+    for names in (*combinations(SLIPS, 1), *combinations(SLIPS, 2), *combinations(ROUNDINGS, 1)) if answers else ():
+        misses = (not _fits(judge, *answer, [effects[name] for name in names]) for answer in answers)
+        # A few may be wrong for the stock function's reasons as well.
+        if all(count <= len(answers) // 4 for count in accumulate(misses)):
             return " and ".join(names)
     return ""
+
+
+def _fits(judge: Judge, subject: Subject, kernel: Observation, slips: list[Effect]) -> bool:
+    conventions = [entry.effect for entry in subject.applicable(judge.conventions)]
+    try:
+        guess = expect(subject.case, [*conventions, *slips])
+    except (ValueError, IndexError, AssertionError):  # the slip means nothing for such a case
+        return False
+    return kernel.usage(guess._replace(value_dtype=wanted(judge, subject, kernel).value_dtype)) <= 1

@@ -25,6 +25,11 @@ def report(checked: Checked, label: str) -> Report:
     ]
     if inherited := sorted({finding.cause for finding in checked.findings if finding.kind == "inherited"}):
         whole.notes.insert(0, f"Inherited from the stock function, which is wrong there too: {', '.join(inherited)}.")
+    failing = [result.id for result in checked.run.failures]
+    if failing and all("/cross_entropy/" in check and "target=" in check for check in failing):
+        whole.notes.insert(
+            0, "Only probability targets fail. If the function is for labels alone, leave out soft-targets."
+        )
     if checked.left_out:
         whole.notes.insert(0, f"Left out: {', '.join(checked.left_out)}.")
     whole.data["left_out"] = checked.left_out

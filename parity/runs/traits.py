@@ -18,6 +18,7 @@ def _option_traits(text: str) -> tuple[str, ...]:
     options = read_options(text)
     broad = {
         "class axis 1": options.axis == 1,
+        "probabilities as targets": options.target != "hard",
         "label smoothing": options.smoothing,
         "an ignore index": options.ignore is not None,
         "no ignore index": options.ignore is None,

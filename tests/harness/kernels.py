@@ -288,9 +288,7 @@ def labels_as_uint8(x, y):
 
 @faulty(CE)
 def labels_in_the_logits_dtype(x, y):
-    return rows(
-        x, y.to(x.dtype).clamp(max=1e4 if x.dtype == torch.float16 else None).long().clamp(max=x.shape[1] - 1)
-    ).mean()
+    return rows(x, y.to(x.dtype).float().clamp(max=1e6).long().clamp(max=x.shape[1] - 1)).mean()
 
 
 @faulty(CE)
@@ -407,8 +405,9 @@ def online_softmax(x, y):
 
 @right(CE)
 def chunked_by_rows(x, y, ignore_index=-100):
+    count = len(y) if y.is_floating_point() else (y != ignore_index).sum()
     parts = zip(x.split(512), y.split(512), strict=True)
-    return sum(rows(*part, ignore_index=ignore_index).sum() for part in parts) / (y != ignore_index).sum()
+    return sum(rows(*part, ignore_index=ignore_index).sum() for part in parts) / count
 
 
 @right(CE)

@@ -87,6 +87,7 @@ DEFECTS = (
         example("nll", -np.arange(8).reshape(1, 2, 2, 2), [[[0, 1], [1, 0]]], layout="image").but(memory="transposed"),
         Remedy(TORCH, "torch.nn.functional.nll_loss(prediction.contiguous(), target)"),
         shown_by=(TORCH,),
+        link="https://github.com/pytorch/pytorch/issues/175084",
     ),
     Entry(
         "empty-batch-not-reduced",

@@ -92,6 +92,7 @@ DEFECTS = (
         _plain_float64,
         Effect(rules=ruling(format=FLOAT32).rules, dtype="float64"),
         _THIRDS.but(reduction="none"),
+        Remedy(K_JAX, "((prediction - target) ** 2).mean(-1)"),
         shown_by=(K_JAX,),
     ),
     Entry(
