@@ -1,5 +1,7 @@
 """Differences by design. Each is asserted wherever its condition holds."""
 
+from typing import Any
+
 import numpy as np
 
 from ..case import Case
@@ -49,11 +51,11 @@ def _near_certain(case: Case) -> bool:
     return case.options.activation != "none" or not (p.min(initial=1) > margin and p.max(initial=0) < 1 - margin)
 
 
-def smoothed_apart(case: Case, rules: Rules, label_part: Terms | None = None) -> Terms:
+def smoothed_apart(case: Case, rules: Rules, label_part: Terms | None = None, **changes: Any) -> Terms:
     """Keras's sparse loss adds smoothing as a second loss, on uniform targets, renormalised before clipping."""
     amount = case.options.smoothing
     label_part = label_part or unreduced(case.but(smoothing=0.0), rules)
-    uniform_part = unreduced(case.but(smoothing=1.0), _clip(case, rules)._replace(renormalise="before"))
+    uniform_part = unreduced(case.but(smoothing=1.0), _clip(case, rules)._replace(renormalise="before", **changes))
     return Terms(*(a.times(1 - amount).plus(b.times(amount)) for a, b in zip(label_part, uniform_part, strict=True)))
 
 
@@ -277,12 +279,22 @@ CONVENTIONS = (
         shown_by=(TORCH,),
     ),
     Entry(
+        "compiled-floor",
+        "Compiled, that floor is 1e-12 as float64 rounds it; in eager mode it is float32's rounding.",
+        (TORCH,),
+        lambda case: case.loss == "bce" and case.dtype == "float64" and _near_certain(case),
+        ruling(variance_floor=1e-12),
+        example("bce", [[0]], [[1]], "float64"),
+        modes=("compiled",),
+    ),
+    Entry(
         "rejects-nan-probability",
-        "Binary cross-entropy raises on a NaN probability. On a GPU that is a device-side assertion.",
+        "Binary cross-entropy raises on a NaN probability, unless compiled. On a GPU that is a device-side assertion.",
         (TORCH, K_TORCH),
         lambda case: case.loss == "bce" and np.isnan(case.prediction).any(),
         Effect(raises="RuntimeError|AcceleratorError"),
         example("bce", [[np.nan]], [[1]]),
+        modes=("eager",),
     ),
     Entry(
         "bce-refuses-autocast",

@@ -41,6 +41,7 @@ class Rules(NamedTuple):
     format: Format = FLOAT32  # of the arithmetic
     clip: tuple[float, float] | None = None  # bounds on probabilities
     clip_slope: float = 1.0  # the clip's derivative at a bound
+    slope_bounds: tuple[float, float] | None = None  # where that derivative ends, if not at the bounds
     renormalise: str = "never"  # or "before" or "after" clipping
     log_shift: float = 0.0  # added to a probability inside the logarithm
     log_floor: float = -np.inf
@@ -108,7 +109,7 @@ def clipped(p: Array, error: Any, rules: Rules) -> tuple[Array, Any, Any]:
     """Clipped probabilities, the clip's slope, and where an error in p could change that slope."""
     if rules.clip is None:
         return p, 1.0, False
-    low, high = rules.clip
+    low, high = rules.slope_bounds or rules.clip
     slope = np.where((p == low) | (p == high), rules.clip_slope, ~((p < low) | (p > high)))
     doubtful = np.minimum(np.abs(p - low), np.abs(p - high)) < MULTIPLIER * error
-    return np.minimum(np.maximum(p, low), high), slope, doubtful
+    return np.minimum(np.maximum(p, rules.clip[0]), rules.clip[1]), slope, doubtful

@@ -102,6 +102,8 @@ def _backward(case: Case, rules: Rules, local: Estimate, slope: Array, error: fl
     overflows = (np.maximum(size, steepness) > rules.format.largest) & (size < np.inf)
     gradient = Estimate(local.exact * slope, weigh(steepness, local.unit) + underflow, local.fragile | overflows)
     gradient = rounded(gradient, rules, rules.u + error)
+    if rules.renormalise == "before" and case.options.form == "probs":  # the row's sum passes an overflow on
+        gradient = gradient._replace(fragile=np.broadcast_to(gradient.fragile.any(-1, keepdims=True), size.shape))
     if case.options.ignore is not None:  # 0, whatever the row holds and whatever the mean divides by
         ignored = ~case.kept[..., None] & (local.exact == 0)
         gradient = gradient.where(ignored, 0.0, fragile=local.fragile)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...case import Case
 from ...losses.cross_entropy import surprisal
-from ...losses.terms import Estimate, Rules, Terms, total
+from ...losses.terms import Estimate, Rules, Terms, total, weigh
 from ...reference.expectation import Effect, ruling
 from ...reference.rows import dense_target
 from ..conventions import from_cached_logits, reads_logits, smoothed_apart
@@ -33,7 +33,7 @@ def _dense_logits(case: Case) -> bool:
 
 def _as_if_targets_summed_to_one(case: Case, rules: Rules, terms: Terms) -> Terms:
     p, _, error = surprisal(scores(case), rules)
-    shortfall = Estimate(p, p * error + rules.format.tiny).times(1 - total(dense_target(case)))
+    shortfall = Estimate(p, weigh(p, error) + rules.format.tiny).times(1 - total(dense_target(case)))
     return Terms(terms.value, terms.gradient.plus(shortfall))
 
 

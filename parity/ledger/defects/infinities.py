@@ -70,11 +70,12 @@ DEFECTS = (
     ),
     Entry(
         "clip-hides-nan",
-        "The clip gives a NaN probability the gradient 0, though the loss is NaN.",
-        (K_TF,),
+        "The clip gives a NaN probability the gradient 0, though the loss is NaN. On torch, only when compiled.",
+        (K_TF, K_TORCH),
         lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
         Effect(rows=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(np.isnan(scores(case)), 0.0))),
         example("bce", [[np.nan]], [[1]]),
+        shown_by=(K_TF,),
     ),
     Entry(
         "infinite-logit-right",

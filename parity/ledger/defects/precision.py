@@ -4,9 +4,11 @@ import numpy as np
 
 from ...case import Case
 from ...formats import FLOAT32, Array
-from ...losses.terms import Rules, Terms
+from ...losses.cross_entropy import surprisal
+from ...losses.terms import MULTIPLIER, Rules, Terms, sum_error
 from ...reference.expectation import Effect, ruling
-from ..conventions import in_float32
+from ...reference.rows import dense_target
+from ..conventions import EPSILON, in_float32, smoothed_apart
 from ..entry import (
     K_JAX,
     K_TF,
@@ -24,11 +26,15 @@ from ..entry import (
     class_logits,
     example,
 )
-from .symptoms import IN_FLOAT32, in_half, one_logit, scores
+from .symptoms import IN_FLOAT32, in_half, nan_at, one_logit, scores
 
 
 def _labels_rounded(case: Case) -> Array:
     return np.asarray(np.minimum(case.format.round(case.target), 2**31).astype(np.int64))
+
+
+def _past_the_last(case: Case) -> Array:
+    return _labels_rounded(case) >= case.classes
 
 
 def _casts_labels(case: Case) -> bool:
@@ -44,6 +50,31 @@ def _normaliser_rounded(case: Case, rules: Rules, terms: Terms) -> Terms:
     return Terms(terms.value._replace(unit=terms.value.unit + rules.u * _level(case) / 2), terms.gradient)
 
 
+def _uniform_part_rounded(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """Rounded at the size of the logits. However large that is, a probability is off by at most 1."""
+    (value, gradient), error = terms, rules.u * _level(case) * case.kept
+    amount, drift = case.options.smoothing, np.minimum(error, 1 / MULTIPLIER)[..., None]
+    return Terms(
+        value._replace(unit=value.unit + amount * error), gradient._replace(unit=gradient.unit + amount * drift)
+    )
+
+
+def _float32_bounds() -> tuple[float, float]:
+    low, high = FLOAT32.round([EPSILON, 1 - EPSILON])
+    return low, high
+
+
+def _uniform_part_clipped_in_float32(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return smoothed_apart(
+        case, rules, clip=tuple(rules.format.round(_float32_bounds())), slope_bounds=_float32_bounds()
+    )
+
+
+def _target_summed_in_half(case: Case, rules: Rules, terms: Terms) -> Terms:
+    lost = surprisal(scores(case), rules)[0] * sum_error(dense_target(case), rules.u) / MULTIPLIER
+    return Terms(terms.value, terms.gradient._replace(unit=terms.gradient.unit + lost))
+
+
 def _weighted_mse_under_autocast(case: Case) -> bool:
     return case.loss == "mse" and case.weight is not None and case.format.half and not in_half(case)
 
@@ -57,8 +88,7 @@ def _plain_float64(case: Case) -> bool:
 
 
 def _bounds_in_float32(case: Case, rules: Rules) -> Rules:
-    low, high = FLOAT32.round(rules.clip or (0, 0))
-    return rules._replace(format=FLOAT32, clip=rules.clip and (low, high))
+    return rules._replace(format=FLOAT32, clip=rules.clip and _float32_bounds())
 
 
 _WEIGHTED_MSE = example(
@@ -84,6 +114,14 @@ DEFECTS = (
         Effect(case=in_float32, rules=_bounds_in_float32, dtype="float64"),
         example("mse", [[1e8 + 1]], [[1e8]], "float64"),
         _EXPLICIT,
+    ),
+    Entry(
+        "float64-activation-in-float32",
+        "An activation rounds float64 input to float32, so the loss after it clips as in float32.",
+        (K_JAX,),
+        lambda case: _plain_float64(case) and case.options.activation != "none",
+        Effect(rules=_bounds_in_float32, dtype="float32"),
+        example("bce", [[45]], [[0]], "float64", activation="sigmoid", **UNREDUCED),
     ),
     Entry(
         "float64-in-float32",
@@ -127,11 +165,63 @@ DEFECTS = (
         "labels-cast-out-of-range",
         "The same cast can round a valid label past the last class, and the loss raises.",
         (K_TF, K_TORCH),
-        lambda case: _casts_labels(case) and (_labels_rounded(case) >= case.classes).any(),
+        lambda case: _casts_labels(case) and _past_the_last(case).any(),
         Effect(raises="InvalidArgumentError|IndexError|RuntimeError|AcceleratorError"),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
         Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
+    ),
+    Entry(
+        "labels-cast-out-of-range-compiled",
+        "Under XLA it gives NaN and does not raise.",
+        (K_TF,),
+        lambda case: _casts_labels(case) and _past_the_last(case).any(),
+        nan_at(_past_the_last, lambda case: _past_the_last(case)[..., None]),
+        example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
+        versions=("keras>=3",),
+        modes=("compiled",),
+    ),
+    Entry(
+        "smoothing-clips-in-float32",
+        "The sparse loss clips its smoothing's probabilities at float32's bounds, whatever the dtype.",
+        (K_TORCH,),
+        lambda case: (
+            case.labelled and case.options.smoothing and case.options.form == "probs" and case.dtype != "float32"
+        ),
+        Effect(rows=_uniform_part_clipped_in_float32),
+        example("sparse_categorical", [[0, 1]], [1], "float64", form="probs", smoothing=0.1, precision="x64"),
+    ),
+    Entry(
+        "compiled-clip-bounds-differ",
+        "Compiled in half precision, the value clips at float32's bounds but the gradient at the dtype's own.",
+        (K_TORCH,),
+        lambda case: case.options.form == "probs" and in_half(case),
+        Effect(rules=lambda _, rules: rules._replace(clip=rules.clip and _float32_bounds(), slope_bounds=rules.clip)),
+        example("bce", [[1]], [[0]], "bfloat16", **UNREDUCED),
+        modes=("compiled",),
+    ),
+    Entry(
+        "backward-sums-in-half",
+        "The backward pass of the softmax adds up the targets in half precision, which drifts over many classes.",
+        (K_JAX, OPTAX),
+        lambda case: in_half(case) and class_logits(case) and not case.labelled and case.classes > 32,
+        Effect(rows=_target_summed_in_half),
+        example("categorical", one_logit(448, 0), one_logit(448, 0) / 20, "float16", smoothing=0.1, **UNREDUCED),
+        shown_by=(K_JAX,),
+        shown_on=("cpu",),
+    ),
+    Entry(
+        "ignoring-one-sample-returns-float32",
+        "With `ignore_class`, the sparse function returns float32 for one unbatched half-precision sample.",
+        (K_TORCH,),
+        lambda case: (
+            case.format.half
+            and case.prediction.ndim == 1
+            and case.options.ignore is not None
+            and case.options.entry == "function"
+        ),
+        Effect(dtype="float32"),
+        example("sparse_categorical", [2, 1, 0], 0, "float16", layout="vector", ignore=-100, **UNREDUCED),
     ),
     Entry(
         "sparse-returns-float32",
@@ -189,7 +279,7 @@ DEFECTS = (
         "The sparse loss smooths with logsumexp(x) - mean(x), so a common offset on the logits takes its digits.",
         KERAS,
         lambda case: case.labelled and case.options.smoothing and class_logits(case) and (_level(case) > 8).any(),
-        Effect(rules=lambda case, rules: rules._replace(blur=case.options.smoothing * rules.u)),
+        Effect(rows=_uniform_part_rounded),
         example("sparse_categorical", [[1e6 + 2, 1e6 + 1, 1e6]], [0], smoothing=0.1),
         Remedy(
             K_TF,
