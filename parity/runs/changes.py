@@ -1,5 +1,6 @@
 """What became of one check between two runs."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +38,8 @@ def symptom(result: Result) -> str:
     """The broad kind of a wrong answer."""
     if result.seen.error:
         return result.seen.error if result.seen.error in ("crash", "hang") else f"raises {result.seen.error}"
-    if result.problem:
-        return result.problem.partition(" is ")[0] + " differs" if result.usage == np.inf else result.problem
-    return "wrong numbers"
+    misshapen = re.match(r"(value|gradient) (shape|dtype)", result.problem)
+    return f"wrong {misshapen[0]}" if misshapen else result.problem or "wrong numbers"
 
 
 def _misplaced(result: Result) -> bool:

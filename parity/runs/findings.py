@@ -1,12 +1,13 @@
 """Findings: checks grouped by cause, each group with a title and its smallest example."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 from ..ledger import ENTRIES
+from ..losses import LOSSES
 from .changes import KINDS, Change, symptom
 from .record import SAMPLE, Result, Run
 from .traits import Population
@@ -30,14 +31,13 @@ class Finding:
 
     @cached_property
     def summary(self) -> str:
-        losses, (first, *more) = self.losses, self.traits or [""]
-        where = "every loss" if len(losses) > 6 else ", ".join(losses)
-        return f"{where}{first and f', {first}'}{' with ' + ' and '.join(more) if more else ''}: {self.cause}"
+        where = ["every loss"] if len(self.losses) == len(LOSSES) else [" and ".join(self.losses)]
+        return f"{', '.join(where + self.traits)}: {self.cause}"
 
     @property
     def explanation(self) -> str:
         """What the ledger says, where the cause is in it."""
-        return " ".join(ENTRIES[name].summary for name in self.cause.split(", ") if name in ENTRIES)
+        return ENTRIES[self.cause].summary if self.cause in ENTRIES else ""
 
 
 def grouped(
@@ -45,18 +45,30 @@ def grouped(
 ) -> list[Finding]:
     """`results` gives each changed check's size. `others` are all the checks, changed or not."""
     alike, everything = defaultdict(list), defaultdict(list)
-    for check, change in changes:
+    for check, change in _with_one_cause(list(changes)):
         alike[check.partition("/")[0], change].append(check)
     for check in others:
         everything[check.partition("/")[0]].append(check)
     population = cache(lambda implementation: Population(everything[implementation]))
     findings = []
     for (implementation, (kind, cause)), checks in alike.items():
-        one_cause = cause.split(", ")[0] in ENTRIES or kind not in ("fails", "regressed", "changed", "fixed")
+        one_cause = cause in ENTRIES or kind not in ("fails", "regressed", "changed", "fixed")
         for traits, members in population(implementation).describe(checks, 0 if one_cause else 2):
             example = min(members, key=lambda check: _size(results[check]))
             findings.append(Finding(kind, implementation, cause, traits, members, example))
     return sorted(findings, key=lambda each: (ORDER.index(each.kind), each.implementation, -len(each.checks)))
+
+
+def _with_one_cause(changes: list[tuple[str, Change]]) -> Iterator[tuple[str, Change]]:
+    """A change that several ledger entries share goes to the one that is commonest in its kind."""
+
+    def entries(check: str, change: Change) -> list[tuple[str, str, str]]:
+        return [(check.partition("/")[0], change.kind, name) for name in change.cause.split(", ") if name in ENTRIES]
+
+    counts = Counter(entry for each in changes for entry in entries(*each))
+    for check, change in changes:
+        named = entries(check, change)
+        yield check, change._replace(cause=max(named, key=counts.__getitem__)[2]) if named else change
 
 
 def _size(result: Result) -> tuple[int, ...]:
