@@ -54,7 +54,7 @@ def test_a_failed_install_shows_the_resolver_s_reason(parity):
 
 
 KERAS_3_16 = [
-    ("fixed", "keras-*/categorical/*layout=channels*smoothing*"),
+    ("fixed", "keras-*/categorical/*layout=[ci]*smoothing*"),
     ("fixed", "keras-*entry=config*layout=c*"),
     ("changed", "keras-*/categorical/smoothing-out-of-range/*smoothing=1.5*"),
 ]
