@@ -22,6 +22,7 @@ from ..worker.wire import Outcome, Request
 
 LAUNCHER = Path(wire.__file__).with_name("launch.py")
 IMPORT_SECONDS = 600
+HOPELESS = 8  # crashes without one answer mean a broken environment, not findings
 
 
 class Worker:
@@ -34,6 +35,7 @@ class Worker:
         self._environment, self._folder = environment, Path(tempfile.mkdtemp(dir=scratch))
         self._queue: deque[tuple[Path, int]] = deque()  # each batch's file and length
         self._spares: deque[tuple[subprocess.Popen[bytes], Path]] = deque()
+        self._crashes, self._answered = 0, False
         self.patience = math.inf  # after this many crashes and hangs, what is queued is abandoned
         self._start()
 
@@ -87,7 +89,8 @@ class Worker:
             assert self.greeting
             answers = path.with_suffix(f".{len(outcomes)}")
             reply = self._wait(answers)
-            outcomes += _read(answers)
+            outcomes += (answered := _read(answers))
+            self._answered |= bool(answered)
             if reply:
                 break
             words = self._last_words()
@@ -95,6 +98,9 @@ class Worker:
                 hang = Outcome(error="hang", message=f"no answer in {self._timeout:g} s")
                 outcomes.append(hang if reply is None else Outcome(error="crash", message=words))
                 self.patience -= 1
+                self._crashes += 1
+                if self._crashes >= HOPELESS and not self._answered:
+                    raise ParityError(f"{self.name} under {self._python} cannot serve any check: {words}")
             self._start(spares=min(cores() // 4, 4) if self._process.returncode == wire.RESTART else 0)
             for queued, _ in self._queue if self.patience > 0 else ():
                 _send(self._process, [str(queued), len(outcomes) if queued == path else 0])

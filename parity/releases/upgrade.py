@@ -37,15 +37,14 @@ def both_sides(
     selection = replace(selection, implementations=selection.implementations or affected(*named))
     modules = modules_of(selection.implementations)
 
-    def side(number: int, like: Pins) -> Pins:
-        """What one side names and the other does not stays, on the other, as it is now."""
-        unnamed = {name: pin for name, pin in like.items() if not any(name in each for each in named)}
-        return current.resolve(asked[number], named[number], modules | set(map(module_of, named[1 - number])), unnamed)
+    def side(number: int, other: Pins) -> Pins:
+        """Each side keeps as near to the current environment as it can. It follows the other side only in
+        what is not installed: a release can break on an old NumPy that its metadata allows."""
+        added = {name: pin for name, pin in other.items() if name not in current.pins | named[0] | named[1]}
+        return current.resolve(asked[number], named[number], modules | set(map(module_of, named[1 - number])), added)
 
     old = side(0, {})
-    new = side(1, old if asked[0] else {})
-    if asked[0]:
-        old = side(0, new)  # if the new side had to move a package, the old may be able to follow
+    new = side(1, old)
     pythons = [
         current.environment(pins) if wanted else current.python for pins, wanted in zip((old, new), asked, strict=True)
     ]

@@ -96,3 +96,9 @@ def test_verdicts_do_not_depend_on_order_workers_or_selection(need, pytestconfig
         runs = [run_suite(pool, selection, plan=part, lanes=lanes) for part, lanes in ((plan, 1), (plan[::-2], 2))]
     whole, part = ({(result.id, result.verdict, result.digest) for result in run.results} for run in runs)
     assert part < whole
+
+
+def test_an_environment_that_crashes_on_every_check_is_an_error(parity):
+    done = parity(*SMALL, plant="import numpy, os\nnumpy.moveaxis = lambda *_: os.abort()")
+    assert done.returncode == 2
+    assert "cannot serve any check" in done.stderr
