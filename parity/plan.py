@@ -168,6 +168,9 @@ def _plain(loss: str, full: bool) -> Iterator[Planned]:
         for spec in hard_cases(loss, options, FORMATS, turn, 1 if usual else 2 if full else 4):
             compiled = usual and (full or (options.entry, spec.dtype) == ("function", "float32"))
             yield Planned(spec, MODES if compiled else EAGER, repeat=full and usual)
+    if "ignore" in LOSSES[loss].options:  # the commonest call of all, in language models
+        padded = _plain_rows(loss)[0].but(entry="class", reduction="mean", ignore=-100)
+        yield from map(Planned, hard_cases(loss, padded, ["float32"]))
 
 
 def _crossed(loss: str, full: bool) -> Iterator[Planned]:

@@ -1,5 +1,6 @@
 """What became of one check between two runs."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ def classify(old: Result | None, new: Result | None) -> Change | None:
         wrong = old if old.verdict in WRONG else new
         return Change("fixed" if wrong is old else "regressed", ", ".join(wrong.defects) or symptom(wrong))
     if old.seen != new.seen or not _same_numbers(old, new):
+        if old.seen == new.seen and old.verdict in WRONG and _wrong_parts(new) - _wrong_parts(old):
+            return Change("regressed", ", ".join(new.defects) or symptom(new))  # say the value, beside a wrong gradient
         return Change("changed", _what_changed(old, new))
     return Change("drifted", LESS_ACCURATE if new.verdict in RIGHT and _less_accurate(old, new) else "rounding")
 
@@ -40,6 +43,17 @@ def symptom(result: Result) -> str:
         return result.seen.error if result.seen.error in ("crash", "hang") else f"raises {result.seen.error}"
     misshapen = re.match(r"(value|gradient) (shape|dtype)", result.problem)
     return f"wrong {misshapen[0]}" if misshapen else result.problem or "wrong numbers"
+
+
+def _wrong_parts(result: Result) -> set[str]:
+    """Which of value and gradient are clearly wrong, where the sample holds all of both."""
+    size = math.prod(result.seen.value_shape)
+    if result.expected.size != 2 * (size + math.prod(result.seen.gradient_shape)):
+        return set()
+    (exact, budget), actual = result.expected.reshape(2, -1), result.sample
+    with np.errstate(all="ignore"):
+        right = (np.abs(actual - exact) <= 2 * budget) | (actual == exact) | (np.isnan(actual) & np.isnan(exact))
+    return {part for part, elements in (("value", right[:size]), ("gradient", right[size:])) if not elements.all()}
 
 
 def _misplaced(result: Result) -> bool:

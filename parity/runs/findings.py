@@ -31,7 +31,7 @@ class Finding:
 
     @cached_property
     def summary(self) -> str:
-        where = ["every loss"] if len(self.losses) == len(LOSSES) else [" and ".join(self.losses)]
+        where = ["every loss"] if len(self.losses) == len(LOSSES) else ["/".join(self.losses)]
         return f"{', '.join(where + self.traits)}: {self.cause}"
 
     @property

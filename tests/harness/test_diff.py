@@ -42,6 +42,9 @@ PLANTS = {
     "reworded": "stock(x, t, **options) if t.max() < x.shape[x.ndim > 1 and 1 or 0] else [][0]",
     "smoothing": "stock(x, t, **options) * (1.01 if options.get('label_smoothing') and x.ndim > 1 else 1)",
     "smoothing again": "stock(x, t, **options) * (1.5 if options.get('label_smoothing') and x.ndim > 1 else 1)",
+    "gradient": "(loss := stock(x, t, **options)).detach() + 2 * (loss - loss.detach()) if x.isfinite().all() and x.ndim == 2 else "
+    "stock(x, t, **options)",
+    "both": "stock(x, t, **options) * (2 if x.isfinite().all() and x.ndim == 2 else 1)",
     "lenient": "stock(x, t if t.is_floating_point() else t.clamp(max=x.shape[x.ndim > 1 and 1 or 0] - 1), **options)",
     "hostile": "stock(x, t, **options) if x.ndim != 4 else "
     "getattr(x, '</script><img src=x onerror=alert(1)>|`\\x1b[2J\\x00]]>')",
@@ -97,6 +100,7 @@ def kinds(stored):
         ("smoothing", "stock", 0, {"fixed"}),
         ("smoothing", "smoothing", 0, set()),
         ("smoothing", "smoothing again", 1, {"changed"}),
+        ("gradient", "both", 1, {"regressed"}),
         ("stock", "lenient", 1, {"changed"}),
     ],
 )

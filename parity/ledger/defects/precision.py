@@ -198,7 +198,33 @@ DEFECTS = (
         lambda case: case.options.form == "probs" and in_half(case),
         Effect(rules=lambda _, rules: rules._replace(clip=rules.clip and _float32_bounds(), slope_bounds=rules.clip)),
         example("bce", [[1]], [[0]], "bfloat16", **UNREDUCED),
+        versions=("torch>2.11",),
         modes=("compiled",),
+        shown_in=("torch<2.14",),
+    ),
+    Entry(
+        "compiled-clip-in-float32",
+        "Compiled in half precision, the loss clips at float32's bounds, and so differs from the eager one.",
+        (K_TORCH,),
+        lambda case: case.options.form == "probs" and in_half(case),
+        Effect(rules=lambda _, rules: rules._replace(clip=rules.clip and _float32_bounds())),
+        example("bce", [[1]], [[0]], "bfloat16", **UNREDUCED),
+        versions=("torch<2.13",),
+        modes=("compiled",),
+    ),
+    Entry(
+        "labels-cast-in-backward-only",
+        "Compiled for a GPU, only the backward pass rounds the label. Past the last class, the gradient is 0.",
+        (K_TORCH,),
+        lambda case: _casts_labels(case) and _past_the_last(case).any(),
+        Effect(
+            rows=lambda case, _, terms: terms._replace(
+                gradient=terms.gradient.where(_past_the_last(case)[..., None], 0.0)
+            )
+        ),
+        example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
+        modes=("compiled",),
+        devices=("cuda",),
     ),
     Entry(
         "backward-sums-in-half",
@@ -243,12 +269,13 @@ DEFECTS = (
         Effect(rules=_in_own_format),
         _WEIGHTED_MSE,
         Remedy(TORCH, _FLOAT_MSE.format("none")),
+        devices=("cpu",),
     ),
     Entry(
-        "weighted-mse-sums-half-terms",
-        "On a GPU their sum is float32, which hides that the weighted terms were rounded to half precision.",
+        "weighted-mse-hides-half-precision",
+        "On a GPU the result is float32, which hides that the difference was rounded to half precision.",
         (TORCH,),
-        lambda case: _weighted_mse_under_autocast(case) and case.options.reduction != "none",
+        _weighted_mse_under_autocast,
         Effect(rules=_in_own_format, dtype="float32"),
         _WEIGHTED_MSE.but(reduction="sum"),
         Remedy(TORCH, _FLOAT_MSE.format("sum")),
