@@ -10,7 +10,7 @@ VERIFIED: dict[str, tuple[dict[str, str], ...]] = {
         {"torch": "2.0.1"},
         {"tensorflow": "2.15.1", "keras": "2.15.0"},
     ),
-    "cuda": ({"torch": "2.11.0", "keras": "3.16.0", "jax": "0.11.2", "optax": "0.2.9"},),
+    "cuda": ({"keras": "3.16.0", "jax": "0.11.2", "optax": "0.2.9"},),
 }
 
 

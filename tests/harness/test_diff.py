@@ -42,8 +42,8 @@ PLANTS = {
     "reworded": "stock(x, t, **options) if t.max() < x.shape[x.ndim > 1 and 1 or 0] else [][0]",
     "smoothing": "stock(x, t, **options) * (1.01 if options.get('label_smoothing') and x.ndim > 1 else 1)",
     "smoothing again": "stock(x, t, **options) * (1.5 if options.get('label_smoothing') and x.ndim > 1 else 1)",
-    "gradient": "(loss := stock(x, t, **options)).detach() + 2 * (loss - loss.detach()) if x.isfinite().all() and x.ndim == 2 else "
-    "stock(x, t, **options)",
+    "gradient": "(loss := stock(x, t, **options)).detach() + 2 * (loss - loss.detach()) "
+    "if x.isfinite().all() and x.ndim == 2 else stock(x, t, **options)",
     "both": "stock(x, t, **options) * (2 if x.isfinite().all() and x.ndim == 2 else 1)",
     "lenient": "stock(x, t if t.is_floating_point() else t.clamp(max=x.shape[x.ndim > 1 and 1 or 0] - 1), **options)",
     "hostile": "stock(x, t, **options) if x.ndim != 4 else "
