@@ -1,6 +1,8 @@
 """`explain`, on numbers that the real frameworks give."""
 
 import json
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,12 +157,8 @@ def test_a_difference_is_explained_from_its_two_numbers(pool, need, name, seed):
 
 
 def test_random_numbers_are_almost_never_explained():
-    random, explained = np.random.default_rng(0), 0
-    for trial in range(100):
-        arrays = [data(trial)[name] for name in (("z", "y"), ("x", "t"), ("p", "y"), ("x", "real"))[trial % 4]]
-        usual = api.explain(*arrays, verify=False).frameworks[1].value
-        explained += api.explain(*arrays, {"keras": f"{usual * random.uniform(0.5, 2):#.5g}"}, verify=False).explained
-    assert explained <= 3
+    luck = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "luck.py"))
+    assert luck["rate"](100) <= 0.03
 
 
 def test_several_explanations_are_told_as_several():
