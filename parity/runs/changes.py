@@ -62,7 +62,8 @@ def _misplaced(result: Result) -> bool:
 
 def _at_the_margin(old: Result, new: Result) -> bool:
     """An error that sat at the edge of its budget, and that rounding tipped over."""
-    return not old.problem and not new.problem and abs(old.usage - new.usage) < 0.5
+    near = max(old.usage, new.usage) < 1.5 and abs(old.usage - new.usage) < 0.5
+    return near and not old.problem and not new.problem
 
 
 def _same_numbers(old: Result, new: Result) -> bool:
