@@ -70,7 +70,7 @@ def check(
     if not impl and "keras" in like and (backend := _keras_backend()):
         impl = f"keras-{backend}"
     impls, dtypes, modes, devices, families, left_out = (
-        (each,) if isinstance(each, str) else tuple(each) for each in (impl, dtype, mode, device, family, without)
+        _several(each) for each in (impl, dtype, mode, device, family, without)
     )
     selection = Selection(
         impls, (), tuple(str(each).rpartition(".")[2] for each in dtypes), modes, devices, families, profile
@@ -111,6 +111,11 @@ def explain(
     with Pool() as pool:
         numbers = {label: str(number) for label, number in (observed or {}).items()}
         return account(batch(*arrays, loss, input), numbers, pool if verify else None)
+
+
+def _several(names: Any) -> tuple[Any, ...]:
+    """One name or dtype, or a list of them."""
+    return tuple(names) if isinstance(names, list | tuple | set) else (names,)
 
 
 def _keras_backend() -> str:

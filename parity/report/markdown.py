@@ -38,5 +38,5 @@ def render(report: Report) -> str:
 def _in_full(item: Item) -> str:
     """The facts go into an indented code block, which nothing inside can end."""
     return "\n".join(
-        [f"**{escaped(title(item))}**", "", *(f"    {label:<9}{text}" for label, text in as_facts(item)), ""]
+        [f"**{escaped(title(item))}**", "", *(f"    {label:<11}{text}" for label, text in as_facts(item)), ""]
     )

@@ -22,7 +22,7 @@ def show(report: Report) -> None:
     for item in loud[:MOST]:
         console.print(Text(f"\n{title(item)}", "bold red" if report.blocks(item) else "bold"))
         for label, text in as_facts(item) if report.blocks(item) else ():
-            console.print(Text(f"  {label:<9}{text}"))
+            console.print(Text(f"  {label:<11}{text}"))
     if len(loud) > MOST:
         console.print(Text(f"\n... and {len(loud) - MOST} more findings, which --html and --json list"))
     for device in sorted({device for _, device in report.columns}):

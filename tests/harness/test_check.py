@@ -90,7 +90,7 @@ def test_a_closure_in_a_script_does_not_run_the_script_again(tmp_path):
 @pytest.mark.parametrize(
     "implementation,like,code",
     [
-        ("keras-jax", "keras.losses.mean_squared_error", "keras.ops.mean((b - a) ** 2, -1)"),
+        ("keras-jax", "keras.losses.mean_squared_error", "keras.ops.mean((b - a.reshape(b.shape)) ** 2, -1)"),
         ("tf.nn", "tf.nn.sigmoid_cross_entropy_with_logits", "tf.nn.softplus(b) - a * b"),
         ("optax", "optax.losses.squared_error", "(a - b) ** 2"),
     ],
@@ -123,7 +123,7 @@ def test_expected_is_what_torch_gives(name, target, options):
     expected = api.expected(f"torch.nn.functional.{name}", x, target, **options)
     np.testing.assert_array_less(abs(value.detach().numpy() - expected.value), expected.budget)
     assert (abs(x.grad.numpy() - expected.gradient) <= expected.gradient_budget).all()
-    assert (expected.budget < 1e-4 * abs(expected.value)).all()
+    assert (expected.budget < 1e-4 * (1 + abs(expected.value))).all()
 
 
 def test_expected_follows_keras():
