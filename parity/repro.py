@@ -18,6 +18,7 @@ from .errors import ParityError
 from .formats import Array
 from .ledger import ENTRIES
 from .plan import case_for
+from .reference.comparison import usage
 from .reference.expectation import Expectation
 from .report.model import printable
 from .runs.changes import symptom
@@ -70,16 +71,18 @@ def script(pool: Pool, check: Check, seed: int = 0) -> str:
         source=source,
         inputs={key: (literal(carried(array, dtype)), dtype) for key, (array, dtype) in inputs.items()},
         upstream=case.upstream.tolist(),
-        expected=expectation and not expectation.raises and _expected(expectation, result),
+        expected=expectation
+        and not expectation.raises
+        and _expected(expectation, Observation(pool.evaluate(name, case, mode, device)).flat),
     )
 
 
-def _expected(expectation: Expectation, result: Result) -> dict[str, str]:
+def _expected(expectation: Expectation, actual: Array) -> dict[str, str]:
     """Large outputs are checked on a few elements, among them the worst."""
     size = expectation.exact.size
     kept = np.flatnonzero(~expectation.fragile)
     if size > BRIEF:
-        worst = np.flatnonzero(expectation.exact == result.worst.expected)[:4] if result.worst else kept[:0]
+        worst = usage(actual, expectation).argmax(keepdims=True) if actual.size == size else kept[:0]
         kept = np.union1d(kept[:4], worst)
     return {
         "indices": ":" if len(kept) == size else str(kept.tolist()),

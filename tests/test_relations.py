@@ -66,7 +66,7 @@ def test_a_batch_s_loss_is_the_mean_of_its_rows(ask, loss):
 
 
 @pytest.mark.parametrize("activation", ["softmax", "log_softmax"])
-@pytest.mark.parametrize("family", ["ordinary", "saturated", "offset+1e6", "digits-late"])
+@pytest.mark.parametrize("family", ["ordinary", "saturated", "offset-1e6", "digits-late"])
 def test_softmax_and_log_softmax_match_the_reference(pool, need, implementation, device, activation, family):
     need(implementation, device=device)
     case = fixture_case("cross_entropy", family)
