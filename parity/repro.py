@@ -82,7 +82,7 @@ def _expected(expectation: Expectation, actual: Array) -> dict[str, str]:
     size = expectation.exact.size
     kept = np.flatnonzero(~expectation.fragile)
     if size > BRIEF:
-        worst = usage(actual, expectation).argmax(keepdims=True) if actual.size == size else kept[:0]
+        worst = np.atleast_1d(usage(actual, expectation).argmax()) if actual.size == size else kept[:0]
         kept = np.union1d(kept[:4], worst)
     return {
         "indices": ":" if len(kept) == size else str(kept.tolist()),
