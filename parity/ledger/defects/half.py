@@ -5,10 +5,11 @@ import numpy as np
 from ...case import Case
 from ...formats import FORMATS, Array
 from ...losses.cross_entropy import surprisal
-from ...losses.terms import Rules, Terms, total
+from ...losses.terms import MULTIPLIER, Rules, Terms, total
 from ...reference.expectation import Effect
 from ...reference.reduction import denominator, reduced
 from ...reference.rows import dense_target, unreduced
+from ..conventions import EPSILON
 from ..entry import (
     K_JAX,
     K_TF,
@@ -117,6 +118,12 @@ def _product_underflows(case: Case, rules: Rules, terms: Terms) -> Terms:
     p = np.clip(case.prediction, *(rules.clip or (0, 1)))
     lost = np.where(p * (1 - p) > 0, rules.format.tiny / (p * (1 - p)), 0)
     return Terms(terms.value, terms.gradient._replace(unit=terms.gradient.unit + lost))
+
+
+def _softmax_product_underflows(case: Case, rules: Rules, terms: Terms) -> Terms:
+    p = scores(case)
+    lost = np.where((p >= rules.format.round(EPSILON)) & case.kept[..., None], rules.format.tiny / p, 0)
+    return Terms(terms.value, terms.gradient._replace(unit=terms.gradient.unit + lost / MULTIPLIER))
 
 
 def _tiny_probability(case: Case) -> Array:
@@ -253,6 +260,17 @@ DEFECTS = (
             TORCH,
             "torch.nn.functional.binary_cross_entropy(prediction.float(), target.float(), reduction='none').half()",
         ),
+    ),
+    Entry(
+        "float16-sparse-gradient-underflows",
+        "The sparse loss's gradient forms upstream * p in float16 before dividing by p, and loses it to underflow.",
+        (K_TF,),
+        lambda case: case.labelled and case.options.form == "probs" and in_float16(case),
+        Effect(result=_softmax_product_underflows),
+        example("sparse_categorical", [[1e-4, 1]], [1], "float16", form="probs", **UNREDUCED).but(
+            upstream=np.array([2.0**-12])
+        ),
+        shown_in=("keras>=3",),
     ),
     Entry(
         "half-clip-rounds-to-one",
