@@ -50,7 +50,6 @@ class Rules(NamedTuple):
     denominator: str = "kept"  # or "weights", "given_weights" or "rows"
     empty_mean: float = np.nan
     factor: float = 1.0
-    blur: float = 0.0  # relative error that the prediction takes on before it is used
 
     # The reference works in float64, so its own rounding counts as well.
     @property

@@ -33,8 +33,7 @@ def unreduced(case: Case, rules: Rules) -> Terms:
         x, t = np.asfortranarray(x), np.asfortranarray(t)
     pos_weight = 1.0 if case.pos_weight is None else case.pos_weight
     if options.activation == "none":
-        blur = rules.blur * np.abs(np.nan_to_num(x, posinf=0, neginf=0)) if rules.blur else None
-        terms = formula(Operands(x, t, pos_weight, blur), rules)
+        terms = formula(Operands(x, t, pos_weight), rules)
     else:
         output, backward = ACTIVATIONS[options.activation](x, rules)
         value, gradient = formula(Operands(output.exact, t, pos_weight, output.unit), rules)
