@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from parity.adapters import ADAPTERS
-from parity.engine.judge import Judge, Subject
+from parity.engine.judge import Judge
 from parity.engine.pool import Pool
+from parity.engine.subject import Subject
 from parity.ledger import CONVENTIONS, DEFECTS
 from parity.ledger.defects import mended
 from parity.ledger.verified import VERIFIED
@@ -39,7 +40,7 @@ def told(value, gradient, dtype, case):
 def answers(pool, entry):
     case, groups = entry.example, defaultdict(list)
     textbook = Subject(case).expect()
-    groups[told(*textbook.split(textbook.exact), textbook.value_dtype, case)].append("the textbook")
+    groups[told(*textbook.split(textbook.whole().exact), textbook.value_dtype, case)].append("the textbook")
     for name, adapter in ADAPTERS.items():
         comparable = adapter.supplied(case) is case and not adapter.unsupported(case.spec, pool.versions(name))
         if name != "numpy" and comparable:

@@ -84,7 +84,7 @@ class Spec(NamedTuple):
 
 
 class Case(NamedTuple):
-    """Floating arrays hold float64 values that the dtype under test represents exactly."""
+    """Floating arrays hold values that the dtype under test represents exactly: as float64, unless they are mapped."""
 
     loss: str
     family: str
@@ -97,10 +97,16 @@ class Case(NamedTuple):
     upstream: Array = UPSTREAM
     memory: str = "contiguous"
     invalid: bool = False  # there is no right answer
+    whole: "Case | None" = None  # of which this is a block of rows
+    first_row: int = 0
 
     @property
     def spec(self) -> Spec:
         return Spec(*self[:4])
+
+    @property
+    def batch(self) -> "Case":
+        return self.whole or self
 
     @property
     def format(self) -> Format:

@@ -12,8 +12,10 @@ from . import worker
 from .adapters.base import carried
 from .case import Case, Check
 from .cases.shrink import shrink
-from .engine.judge import Judge, Observation, Subject
+from .engine.judge import Judge
+from .engine.observation import Observation
 from .engine.pool import Pool
+from .engine.subject import Subject
 from .errors import ParityError
 from .formats import Array
 from .ledger import ENTRIES
@@ -73,21 +75,21 @@ def script(pool: Pool, check: Check, seed: int = 0) -> str:
         upstream=case.upstream.tolist(),
         expected=expectation
         and not expectation.raises
-        and _expected(expectation, Observation(pool.evaluate(name, case, mode, device)).flat),
+        and _expected(expectation, Observation(pool.evaluate(name, case, mode, device)).elements()),
     )
 
 
 def _expected(expectation: Expectation, actual: Array) -> dict[str, str]:
     """Large outputs are checked on a few elements, among them the worst."""
-    size = expectation.exact.size
-    kept = np.flatnonzero(~expectation.fragile)
+    size, whole = expectation.size, expectation.whole()
+    kept = np.flatnonzero(~whole.fragile)
     if size > BRIEF:
-        worst = np.atleast_1d(usage(actual, expectation).argmax()) if actual.size == size else kept[:0]
+        worst = np.atleast_1d(usage(actual, whole).argmax()) if actual.size == size else kept[:0]
         kept = np.union1d(kept[:4], worst)
     return {
         "indices": ":" if len(kept) == size else str(kept.tolist()),
-        "exact": literal(expectation.exact[kept]),
-        "budget": literal(np.array([float(f"{budget * 1.05:.2g}") for budget in expectation.budget[kept]])),
+        "exact": literal(whole.exact[kept]),
+        "budget": literal(np.array([float(f"{budget * 1.05:.2g}") for budget in whole.budget[kept]])),
         "form": repr((expectation.value_shape, expectation.value_dtype)),
     }
 

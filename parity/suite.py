@@ -2,21 +2,18 @@
 
 import os
 import platform
-import shutil
-import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from .adapters import ADAPTERS
 from .case import Check
 from .engine.pool import Pool
-from .engine.process import cores
 from .engine.runner import Runner
 from .errors import ParityError
+from .machine import cores, cpu, driver
 from .plan import DEVICES, Planned, Selection, planned, require_known
 from .runs.record import Run
 
@@ -80,24 +77,11 @@ def environment(pool: Pool, implementations: Sequence[str]) -> dict[str, Any]:
         "interpreter": pool.python if pool.foreign else "",
         "machine": {
             "system": f"{platform.system()} {platform.machine()}",
-            "cpu": _cpu(),
+            "cpu": cpu(),
             "cores": cores(),
             "gpu": ", ".join(gpus),
-            "driver": _driver() if gpus else "",
+            "driver": driver() if gpus else "",
         },
         "variables": {name: os.environ[name] for name in NUMERIC_SETTINGS.split() if name in os.environ},
         "implementations": workers,
     }
-
-
-def _cpu() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    return next(
-        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.processor()
-    )
-
-
-def _driver() -> str:
-    command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader", "--id=0"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip() if shutil.which(command[0]) else ""

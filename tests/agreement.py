@@ -8,7 +8,8 @@ import numpy as np
 from parity.adapters import ADAPTERS
 from parity.case import Options, Spec
 from parity.cases.build import build
-from parity.engine.judge import Judge, Subject
+from parity.engine.judge import Judge
+from parity.engine.subject import Subject
 from parity.losses import LOSSES
 
 PAIRS = list(combinations(("torch", "keras-tensorflow", "numpy"), 2))
@@ -34,7 +35,7 @@ def answer(pool, implementation, case, device="cpu"):
     assert not outcome.error, outcome.message
     assert outcome.device == device
     design = Judge.of(implementation, versions, "eager", device).design(Subject(adapter.supplied(case)))
-    return Answer(outcome.value.astype(float), outcome.gradient.astype(float), *design.split(design.budget))
+    return Answer(outcome.value.astype(float), outcome.gradient.astype(float), *design.split(design.whole().budget))
 
 
 def assert_same(first, second, gradient=True):

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from parity.adapters import ADAPTERS
-from parity.engine.judge import Judge, Observation, Subject
+from parity.engine.judge import Judge
+from parity.engine.observation import Observation
+from parity.engine.subject import Subject
 from parity.ledger import CONVENTIONS, ENTRIES
 from parity.ledger.verified import VERIFIED
 from parity.reference.comparison import usage
@@ -26,12 +28,13 @@ def test_remedy(pool, need, name):
     judged_as = owner if entry in CONVENTIONS or on not in entry.implementations else on
     judge = Judge.of(judged_as, pool.versions(judged_as), "eager", device)
     wanted = judge.design(Subject(entry.example))
+    span = wanted.whole()
     if entry.example.format.half and on.startswith("keras"):  # these compute in float32, and so clip as it does
-        wanted = wanted._replace(exact=judge.design(Subject(entry.example.but(precision="mixed"))).exact)
+        span = span._replace(exact=judge.design(Subject(entry.example.but(precision="mixed"))).whole().exact)
     outcome = pool.evaluate(on, entry.example, device=device, code=code)
     assert not outcome.error, outcome.message
     assert outcome.value.shape == wanted.value_shape
-    assert usage(Observation(outcome).flat, wanted).max() <= 1
+    assert usage(Observation(outcome).elements(), span).max() <= 1
 
 
 def test_the_page_is_current(pool, need):

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ParityError
+from ..machine import cores
 from ..worker import wire
 from ..worker.wire import Outcome, Request
 
@@ -138,10 +139,6 @@ class Worker:
         lines = self._log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return ": ".join([f"the worker ended ({ending})", *lines[-1:]])
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _send(process: subprocess.Popen[bytes], message: Any) -> None:

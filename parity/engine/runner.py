@@ -15,9 +15,11 @@ from ..plan import DEVICES, Planned, case_for
 from ..reference.comparison import gap
 from ..runs.record import RIGHT, Gap, Result
 from ..worker.wire import Outcome
-from .judge import Judge, Observation, Subject
+from .judge import Judge
+from .observation import Observation
 from .pool import Pool
 from .process import Worker
+from .subject import Subject
 
 BATCH_CASES, BATCH_ELEMENTS = 250, 1 << 20
 WINDOW_BATCHES, WINDOW_ELEMENTS = 48, 1 << 23  # how far the workers may be ahead
@@ -162,8 +164,8 @@ def _by_worker(batch: _Batch) -> dict[Worker, list[tuple[Check, Subject]]]:
 def distance(first: Judged, second: Judged) -> float:
     """How far two results are from each other, over their summed budgets."""
     one, other = first.judge.design(first.subject), second.judge.design(second.subject)
-    firm = ~(one.fragile | other.fragile)
-    return gap(first.observation.flat[firm], second.observation.flat[firm], one.budget[firm], other.budget[firm])
+    pairs = zip(first.observation.pieces(one), second.observation.pieces(other), strict=True)
+    return max(gap(a, b, a_span, b_span) for (a, a_span), (b, b_span) in pairs)
 
 
 def _against_cpu(judged: Judged, twin: Judged) -> Result:

@@ -7,9 +7,11 @@ from dataclasses import asdict, dataclass, field, replace
 from ..case import Case, Check, Spec, has_labels
 from ..cases.build import FAMILIES, LAYOUTS
 from ..cases.shrink import shrink
-from ..engine.judge import Judge, Observation, Subject
+from ..engine.judge import Judge
+from ..engine.observation import Observation
 from ..engine.pool import Pool
 from ..engine.runner import Runner
+from ..engine.subject import Subject
 from ..errors import ParityError
 from ..plan import Planned, Selection, case_for, require_known
 from ..runs import findings
@@ -19,7 +21,7 @@ from ..runs.record import RIGHT, Result, Run
 from ..suite import Progress, environment, selected_devices
 from . import plan, slips
 from .adapter import KERNEL, KernelAdapter
-from .judge import beside_stock, is_right, wanted
+from .judge import beside_stock, wanted
 from .stock import Stock, plain_call, stocks
 
 SOFT = "soft-targets"
@@ -138,8 +140,7 @@ class Checker:
     def _verdict(self, result: Result, judge: Judge, subject: Subject, kernel: Observation) -> Result:
         if result.verdict in RIGHT and not result.seen.error:
             return result
-        if is_right(judge, subject, kernel):
-            used = kernel.usage(wanted(judge, subject, kernel))
+        if not judge.misconduct(kernel) and (used := kernel.errors(wanted(judge, subject, kernel)).usage) <= 1:
             return result._replace(verdict="agrees", defects=(), usage=used, problem="", worst=None)
         return beside_stock(
             result, judge, subject, kernel, self._observe(self.stock, subject.case, Check.from_id(result.id))
@@ -189,7 +190,7 @@ class Checker:
         if shrunk and first.seen.error not in ("crash", "hang") and (smaller := shrink(case, survives)) is not case:
             case, result = smaller, judged(smaller)
         stock = self._observe(self.stock, case, check)
-        used = stock.usage(judge.design(Subject(case)))
+        used = stock.errors(judge.design(Subject(case))).usage
         stock_error = (
             f"raises {stock.seen.error}"
             if stock.seen.error

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..case import Case, Options
-from ..engine.judge import Judge, Subject
+from ..engine.judge import Judge
+from ..engine.subject import Subject
 from ..errors import ParityError
 from ..formats import FORMATS, Array
 from ..losses import LOSSES
@@ -82,7 +83,7 @@ def expected(like: str, first: Any, second: Any, **keywords: Any) -> Expected:
     options = options.but(ignore=ignore if labelled else None, smoothing=smoothing, precision=precision)
     case = Case(loss, "", options, dtype, x, target, weight, positive, np.ones(1))
     design = Judge.of(implementation, NEWEST, "eager", "cpu").design(Subject(case))
-    (value, gradient), (budget, gradient_budget) = design.split(design.exact), design.split(design.budget)
+    (value, gradient), (budget, gradient_budget) = map(design.split, design.whole()[:2])
     return Expected(value, np.moveaxis(gradient, -1, axis), budget, np.moveaxis(gradient_budget, -1, axis))
 
 

@@ -1,11 +1,15 @@
 """Judges a kernel's outcome beside the stock function's."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ..engine.judge import Judge, Observation, Subject, worst_element
-from ..formats import FORMATS
+from ..engine.judge import Judge
+from ..engine.observation import Observation
+from ..engine.subject import Subject
+from ..formats import FORMATS, Array
 from ..reference.comparison import usage
-from ..reference.expectation import Expectation
+from ..reference.expectation import Expectation, Span
 from ..runs.record import Result
 
 
@@ -17,34 +21,35 @@ def wanted(judge: Judge, subject: Subject, kernel: Observation) -> Expectation:
     return design._replace(value_dtype=seen.value_dtype if wider else design.value_dtype, raises=raises or None)
 
 
-def is_right(judge: Judge, subject: Subject, kernel: Observation) -> bool:
-    return not judge.misconduct(kernel) and kernel.usage(wanted(judge, subject, kernel)) <= 1
-
-
 def beside_stock(result: Result, judge: Judge, subject: Subject, kernel: Observation, stock: Observation) -> Result:
     """For a kernel that is not simply right: `known_defect` if the fault is inherited, or else `fails`."""
     design = wanted(judge, subject, kernel)
     failure = result._replace(verdict="fails", defects=(), problem=judge.misconduct(kernel) or kernel.misfit(design))
-    stock_is_wrong = stock.usage(judge.design(subject)) > 1
+    stock_is_wrong = not stock.fits(judge.design(subject))
     defects = judge.symptoms(subject, stock) if stock_is_wrong else ()
     inherited = result._replace(
         verdict="known_defect", defects=tuple(entry.name for entry in defects) or ("as the stock function",)
     )
     if judge.misconduct(kernel) or (failure.problem and not (stock_is_wrong and kernel.seen == stock.seen)):
         return failure
-    if kernel.seen.error or kernel.flat.size != design.exact.size:
-        return inherited if np.array_equal(kernel.flat, stock.flat, equal_nan=True) else failure
-    wrong = usage(kernel.flat, design) > 1
-    if stock.flat.size == kernel.flat.size:
+    if kernel.seen.error or kernel.size != design.size:
+        return inherited if np.array_equal(kernel.elements(), stock.elements(), equal_nan=True) else failure
+    pieces = kernel.pieces(design)
+    if stock_is_wrong and stock.size == kernel.size:
+        pieces = _unexcused(kernel, stock, design, subject.expect(subject.applicable(judge.conventions) + defects))
+    used, worst, _ = kernel.examined(pieces)
+    return failure._replace(worst=worst, usage=used) if used > 1 else inherited
+
+
+def _unexcused(
+    kernel: Observation, stock: Observation, design: Expectation, symptom: Expectation
+) -> Iterator[tuple[Array, Span]]:
+    """The kernel's elements, with the exact answer in place of each that the stock function's fault excuses."""
+    symptoms = symptom.spans if symptom.size == design.size else design.spans
+    for (actual, span), predicted in zip(kernel.pieces(design), symptoms, strict=True):
+        stocked = stock.elements(span.start, span.stop).astype(float)
+        same = usage(actual, Span(stocked, span.budget, predicted.fragile)) <= 1  # of an overflow, inf and NaN are one
         with np.errstate(all="ignore"):
-            same = usage(kernel.flat, design._replace(exact=stock.flat, fragile=np.False_)) <= 1  # type: ignore[arg-type]
-            stock_error = np.abs(stock.flat - design.exact)
-            closer = (np.abs(kernel.flat - design.exact) < stock_error) & (stock_error < np.inf)
-        symptom = subject.expect(subject.applicable(judge.conventions) + defects)
-        if symptom.fragile.size == same.size:  # where the symptom is an overflow, inf and NaN are one
-            same |= symptom.fragile & ~np.isfinite(kernel.flat)
-        wrong &= ~((same | closer) & (usage(stock.flat, design) > 1))
-    if not wrong.any():
-        return inherited
-    unexcused = np.where(wrong, kernel.flat, design.exact)
-    return failure._replace(worst=worst_element(unexcused, design), usage=float(usage(unexcused, design).max()))
+            stock_error = np.abs(stocked - span.exact)
+            closer = (np.abs(actual - span.exact) < stock_error) & (stock_error < np.inf)
+        yield np.where((same | closer) & (usage(stocked, span) > 1), span.exact, actual), span

@@ -1,16 +1,17 @@
 """Conventions and common slips that could explain a kernel's wrong answer."""
 
-from collections.abc import Callable
 from itertools import accumulate, combinations
 from typing import Any
 
 import numpy as np
 
 from ..case import Case
-from ..engine.judge import Judge, Observation, Subject
+from ..engine.judge import Judge
+from ..engine.observation import Observation
+from ..engine.subject import Subject
 from ..formats import FLOAT32
 from ..ledger import ENTRIES
-from ..losses.terms import Rules, Terms
+from ..losses.terms import Rules
 from ..reference.expectation import Effect, expect, ruling
 from .judge import wanted
 
@@ -31,8 +32,8 @@ def _without_upstream(case: Case) -> Case:
     return case.but(upstream=np.ones(1))
 
 
-def _value_only(factor: float) -> Callable[[Case, Rules, Terms], Terms]:
-    return lambda case, rules, terms: terms._replace(gradient=terms.gradient.times(factor))
+def _gradient_times(factor: float) -> Effect:
+    return Effect(gradient=lambda case, rules, gradient: gradient.times(factor))
 
 
 # Plain ones come first, since the first that fits is the one that is told.
@@ -50,8 +51,8 @@ SLIPS = {
     "takes no notice of the positive weight": _restated(pos_weight=None),
     "weights each row by its label, not each class's term": ENTRIES["weight-by-label"].effect,
     "takes no notice of the upstream gradient": Effect(case=_without_upstream),
-    "has half the gradient": Effect(result=_value_only(0.5)),
-    "has twice the gradient": Effect(result=_value_only(2)),
+    "has half the gradient": _gradient_times(0.5),
+    "has twice the gradient": _gradient_times(2),
     "has a gradient that assumes targets which sum to 1": ENTRIES["gradient-assumes-normalised-targets"].effect,
     "gives NaN for 0 * inf at a masked logit": ENTRIES["masked-logit-dense"].effect,
     "divides each row of probabilities by its sum": ruling(renormalise="before"),
@@ -82,4 +83,4 @@ def _fits(judge: Judge, subject: Subject, kernel: Observation, slips: list[Effec
         guess = expect(subject.case, [*conventions, *slips])
     except (ValueError, IndexError, AssertionError):  # the slip means nothing for such a case
         return False
-    return kernel.usage(guess._replace(value_dtype=wanted(judge, subject, kernel).value_dtype)) <= 1
+    return kernel.fits(guess._replace(value_dtype=wanted(judge, subject, kernel).value_dtype))

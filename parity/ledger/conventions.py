@@ -65,25 +65,23 @@ def reads_logits(case: Case) -> bool:
     return options.activation in ("softmax", "sigmoid") and options.ignore is None and not _squeezed(case)
 
 
+def _nothing_counts(case: Case) -> bool:
+    if case.weight is not None and not case.weight.any():
+        return True
+    return not (case.target.size if case.options.ignore is None else case.kept.any())
+
+
 def _squeezed(case: Case) -> bool:
     return case.options.column and case.options.layout == "singles"
 
 
-def _unsqueezed(case: Case, rules: Rules, terms: Terms) -> Terms:
-    return Terms(terms.value, _with_last_axis(terms.gradient))
-
-
-def _with_last_axis(estimate: Estimate) -> Estimate:
+def _with_last_axis(case: Case, rules: Rules, estimate: Estimate) -> Estimate:
     return Estimate(*(part[..., None] for part in np.broadcast_arrays(*estimate)))
 
 
 def from_cached_logits(case: Case, rules: Rules, _: Terms | None = None) -> Terms:
     loss = "bce_with_logits" if case.loss == "bce" else case.loss
     return unreduced(case.but(loss=loss, form="logits", activation="none"), rules)
-
-
-def _as_column(case: Case, rules: Rules, terms: Terms) -> Terms:
-    return Terms(_with_last_axis(terms.value), terms.gradient)
 
 
 CONVENTIONS = (
@@ -128,7 +126,7 @@ CONVENTIONS = (
         "empty-mean-is-zero",
         "A mean over nothing (every row ignored, or weights that sum to 0) is 0, not NaN.",
         KERAS,
-        lambda case: case.options.mean and (not case.kept.any() if case.weight is None or case.weight.any() else True),
+        lambda case: case.options.mean and _nothing_counts(case.batch),
         ruling(empty_mean=0.0),
         example("cross_entropy", Z, [-100, -100], ignore=-100),
         Remedy(
@@ -162,7 +160,7 @@ CONVENTIONS = (
         lambda case: (
             case.options.weights == "column" and case.options.reduction == "none" and case.prediction.ndim == 2
         ),
-        Effect(result=_as_column),
+        Effect(value=_with_last_axis),
         example("cross_entropy", Z, Y, weights="column", weight=[1, 3], reduction="none"),
         Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction, target, reduction='none')[:, None] * weight"),
         versions=("keras>=3",),
@@ -174,7 +172,7 @@ CONVENTIONS = (
         _squeezed,
         Effect(
             case=lambda case: case.but(prediction=case.prediction[..., 0], target=case.target[..., 0]),
-            result=_unsqueezed,
+            gradient=_with_last_axis,
         ),
         example("mse", [[[1], [3]]], [[[0], [0]]], layout="singles", column=True, reduction="sum"),
         Remedy(K_TORCH, "torch.nn.functional.mse_loss(prediction[..., 0], target, reduction='none').mean(-1).sum()"),

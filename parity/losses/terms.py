@@ -1,5 +1,6 @@
 """What a loss formula takes and gives. docs/budget.md derives the error units."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -101,7 +102,8 @@ def sum_error(terms: Array, u: float) -> Array:
 
 def weigh(weight: Any, values: Array) -> Array:
     """weight * values, where 0 * inf is 0."""
-    return np.where(weight == 0, 0.0, weight * values)
+    product = weight * values
+    return np.where(weight == 0, 0.0, product) if math.isnan(np.add.reduce(product, None)) else product
 
 
 def clipped(p: Array, error: Any, rules: Rules) -> tuple[Array, Any, Any]:

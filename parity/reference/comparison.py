@@ -3,22 +3,24 @@
 import numpy as np
 
 from ..formats import Array
-from .expectation import Expectation
+from .expectation import Span
 
 
-def usage(actual: Array, expectation: Expectation) -> Array:
+@np.errstate(all="ignore")
+def usage(actual: Array, span: Span) -> Array:
     """Each element's error over its budget: at most 1 where it is right, inf where NaN or inf is wrong."""
-    exact, budget, fragile = expectation[:3]
-    with np.errstate(all="ignore"):
-        ratio = np.abs(actual - exact) / budget
-    if not ratio.max(initial=0) <= 1:
+    exact, budget, fragile, _ = span
+    ratio = actual - exact
+    np.abs(ratio, out=ratio)
+    ratio /= budget
+    if not np.maximum.reduce(ratio, initial=0) <= 1:
         same = (actual == exact) | (np.isnan(actual) & np.isnan(exact))
         ratio[np.isnan(ratio)] = np.inf
         ratio[same | (fragile & ~np.isfinite(actual))] = 0
     return ratio
 
 
-def gap(first: Array, second: Array, first_budget: Array, second_budget: Array) -> float:
+def gap(first: Array, second: Array, first_span: Span, second_span: Span) -> float:
     """The largest distance between two results, over their summed budgets."""
-    budget = first_budget + second_budget
-    return float(usage(first, Expectation(second, budget, np.isinf(budget), (), (), "", "")).max(initial=0))
+    budget, firm = first_span.budget + second_span.budget, ~(first_span.fragile | second_span.fragile)
+    return float(usage(first, Span(second.astype(float), budget, np.isinf(budget))).max(initial=0, where=firm))

@@ -1,6 +1,7 @@
 """Weights, means and sums, and the upstream gradient's way back through them."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,21 @@ from ..case import Case
 from ..formats import Array
 from ..losses import LOSSES
 from ..losses.terms import MULTIPLIER, Estimate, Rules, Terms, sum_error, weigh
+
+
+class Subtotal(NamedTuple):
+    """What the sum of a batch needs to know of one block's terms."""
+
+    exact: float
+    unit: float
+    fragile: bool
+    size: float  # the sum of their magnitudes
+    largest: float
+    terms: int
+
+
+def reduced(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return Terms(finished(case, rules, weighted(case, rules, terms.value)), backward(case, rules, terms.gradient))
 
 
 def label_weights(case: Case) -> Array:
@@ -24,12 +40,27 @@ def term_weights(case: Case) -> Any:
     return case.weight[..., None] if kind in ("row", "column") and not over_classes else case.weight
 
 
-def denominator(case: Case, rules: Rules, shape: tuple[int, ...]) -> tuple[float, float]:
-    """What a mean of values of this shape divides by, and the relative error of that."""
-    kept = case.kept if case.labelled and rules.denominator != "rows" else np.ones(shape, bool)
+def _folds(case: Case, rules: Rules) -> bool:
+    """Whether elementwise terms become one value a row."""
+    return rules.last_axis_mean and not LOSSES[case.loss].over_classes
+
+
+def value_shape(case: Case, rules: Rules) -> tuple[int, ...]:
+    """Before the sum or mean."""
+    shape = list(case.prediction.shape)
+    if LOSSES[case.loss].over_classes or _folds(case, rules):
+        del shape[case.options.axis]
+    return tuple(shape)
+
+
+def denominator(case: Case, rules: Rules) -> tuple[float, float]:
+    """What the batch's mean divides by, and the relative error of that."""
+    case = case.batch
+    shape, masked = value_shape(case, rules), case.options.ignore is not None and rules.denominator != "rows"
     by_weight = case.options.reduction == "weighted_mean" or rules.denominator == "weights"
     if case.weight is None or not by_weight:
-        return float(np.count_nonzero(kept)), 0.0
+        return float(np.count_nonzero(case.kept) if masked else math.prod(shape)), 0.0
+    kept = case.kept if masked else np.ones(shape, bool)
     if rules.denominator == "given_weights":
         counted = case.weight
     elif case.labelled and case.options.weights == "class":
@@ -48,53 +79,76 @@ def rounded(estimate: Estimate, rules: Rules, error: Any = 0.0) -> Estimate:
     return Estimate(estimate.exact, unit, estimate.fragile | overflows)
 
 
-def summed(estimate: Estimate, rules: Rules, axis: int | None) -> Estimate:
+def _sum_overflows(size: Any, rules: Rules) -> Any:
+    """Sums run in float32 or better, so only there can they overflow on the way."""
+    return (size > max(rules.format.largest, 3e38)) & (size < np.inf)
+
+
+def _summed(estimate: Estimate, rules: Rules) -> Estimate:
+    """Over the last axis."""
     exact, unit, fragile = estimate
-    if axis is None:
-        exact, unit, fragile = exact.ravel(), unit.ravel(), fragile.ravel()
-    # Sums run in float32 or better, so only there can they overflow on the way.
-    size = np.abs(exact).sum(-1)
-    overflows = (size > max(rules.format.largest, 3e38)) & (size < np.inf)
+    overflows = _sum_overflows(np.abs(exact).sum(-1), rules)
     return Estimate(exact.sum(-1), unit.sum(-1) + sum_error(exact, rules.u_sum)[..., 0], fragile.any(-1) | overflows)
 
 
-def reduced(case: Case, rules: Rules, terms: Terms) -> Terms:
-    options, over_classes = case.options, LOSSES[case.loss].over_classes
-    value, weights = rounded(terms.value, rules), term_weights(case)
-    slope: Any = rules.factor  # d(result) / d(unreduced value)
-    error = 0.0
-    if weights is not None:
+def subtotal(value: Estimate) -> Subtotal:
+    size = np.abs(value.exact)
+    return Subtotal(value.exact.sum(), value.unit.sum(), value.fragile.any(), size.sum(), size.max(), size.size)
+
+
+def _summed_blocks(subtotals: list[Subtotal], rules: Rules) -> Estimate:
+    """As `sum_error`, with each block's terms bounded together."""
+    exact, unit, fragile, size, largest, terms = map(np.array, zip(*subtotals, strict=True))
+    most = rules.u_sum * size.sum()
+    error = np.minimum(size, terms * most).sum() - np.minimum(largest.max(), most)
+    return Estimate(exact.sum(), unit.sum() + error, fragile.any() | _sum_overflows(size.sum(), rules))
+
+
+def weighted(case: Case, rules: Rules, value: Estimate) -> Estimate:
+    """The terms that the sum or mean takes."""
+    value = rounded(value, rules)
+    if (weights := term_weights(case)) is not None:
         value = rounded(value.times(weights), rules)
-        slope = slope * weights
-    averaged = rules.last_axis_mean and not over_classes
-    if averaged:
-        value = rounded(summed(value, rules, -1).times(1 / np.float64(case.classes)), rules)
-        slope = slope / np.float64(case.classes)
-    shape = np.shape(value.exact)
-    if options.reduction == "none":
-        upstream = np.resize(case.upstream, shape)
-        slope = slope * (upstream[..., None] if averaged else upstream)
+    return rounded(_summed(value, rules).times(1 / np.float64(case.classes)), rules) if _folds(case, rules) else value
+
+
+def finished(case: Case, rules: Rules, terms: Estimate | list[Subtotal]) -> Estimate:
+    """The loss, from the weighted terms or, for a sum or mean, from the subtotals of their blocks."""
+    if isinstance(terms, list):
+        value = _summed_blocks(terms, rules)
+    elif case.options.reduction == "none":
+        value = terms
     else:
-        value, slope = summed(value, rules, None), slope * case.upstream[0]
-        if options.mean:
-            count, error = denominator(case, rules, shape)
-            share = 1 / count if count else rules.empty_mean
-            value, slope = value.times(share), slope * (share if count else 0.0)
-            if np.isnan(share):  # 0/0 has no gradient: 0 and NaN both do
-                terms = Terms(terms.value, terms.gradient._replace(fragile=_counted(case)))
-        value = rounded(value, rules, error)
-    if rules.factor != 1:
-        value = value.times(rules.factor)
-    return Terms(value, _backward(case, rules, terms.gradient, np.asarray(slope), error))
+        value = _summed(Estimate(*(part.ravel() for part in terms)), rules)
+    if case.options.mean:
+        count, error = denominator(case, rules)
+        value = rounded(value.times(1 / count if count else rules.empty_mean), rules, error)
+    elif case.options.reduction == "sum":
+        value = rounded(value, rules)
+    return value if rules.factor == 1 else value.times(rules.factor)
 
 
-def _counted(case: Case) -> Any:
-    return case.kept[..., None] if case.labelled else True
+def backward(case: Case, rules: Rules, local: Estimate) -> Estimate:
+    """The gradient of the loss, times the upstream gradient, from that of the unreduced terms."""
+    options, weights, folds = case.options, term_weights(case), _folds(case, rules)
+    slope: Any = rules.factor if weights is None else rules.factor * weights  # d(loss) / d(unreduced term)
+    slope, error = slope / np.float64(case.classes) if folds else slope, 0.0
+    if options.reduction == "none":
+        shape = value_shape(case, rules)
+        places = case.first_row * math.prod(shape[1:]) + np.arange(math.prod(shape))
+        slope = slope * case.upstream[places % case.upstream.size].reshape(shape + (1,) * folds)
+    else:
+        slope = slope * case.upstream[0]
+    if options.mean:
+        count, error = denominator(case, rules)
+        slope = slope * (1 / count if count else 0.0)
+        if not count and math.isnan(rules.empty_mean):  # 0/0 has no gradient: 0 and NaN both do
+            local = local._replace(fragile=case.kept[..., None] if case.labelled else True)
+    slope = np.asarray(slope)
+    return _scaled(case, rules, local, slope[..., None] if LOSSES[case.loss].over_classes else slope, error)
 
 
-def _backward(case: Case, rules: Rules, local: Estimate, slope: Array, error: float) -> Estimate:
-    if LOSSES[case.loss].over_classes:
-        slope = slope[..., None]
+def _scaled(case: Case, rules: Rules, local: Estimate, slope: Array, error: float) -> Estimate:
     size, steepness = np.abs(local.exact), np.abs(slope)
     # The slope may underflow before it meets the weights and the local gradient, and so may that.
     heaviest = 1.0 if case.weight is None else float(np.abs(case.weight).max(initial=1))

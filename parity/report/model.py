@@ -108,9 +108,7 @@ def wrong_answer(result: Result) -> list[tuple[str, str]]:
 def sample_places(result: Result) -> list[str]:
     shapes = result.seen.value_shape, result.seen.gradient_shape
     value_size, gradient_size = (int(np.prod(shape)) for shape in shapes)
-    kept = sampled(value_size, value_size + gradient_size)
-    indices = range(value_size + gradient_size) if isinstance(kept, slice) else kept
-    return [place(int(index), *shapes) for index in indices]
+    return [place(int(index), *shapes) for index in sampled(value_size, value_size + gradient_size)]
 
 
 def as_facts(item: Item) -> list[tuple[str, str]]:

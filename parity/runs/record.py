@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ RIGHT, WRONG = ("agrees", "by_design"), ("known_defect", "fails")
 SAMPLE = 64
 
 
-def sampled(value_size: int, size: int) -> Any:
+@lru_cache(1024)
+def sampled(value_size: int, size: int) -> Array:
     """Indexes the elements that a run keeps, of a value and its gradient laid end to end."""
     if size <= SAMPLE:
-        return slice(None)
+        return np.arange(size)
     taken = min(value_size, SAMPLE // 4)
     spans = ((0, value_size - 1, taken), (value_size, size - 1, min(size - value_size, SAMPLE - taken)))
     return np.concatenate(

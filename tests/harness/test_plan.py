@@ -9,7 +9,7 @@ from parity.adapters import ADAPTERS
 from parity.case import Check, Options
 from parity.cases import space
 from parity.cases.build import FAMILIES, SPOILERS
-from parity.engine.judge import Subject
+from parity.engine.subject import Subject
 from parity.formats import FORMATS
 from parity.losses import LOSSES
 from parity.plan import Selection, case_for, planned, read_check

@@ -52,7 +52,7 @@ def row_losses(case, row, index, clip=None, renormalise="never"):
 
 
 def assert_right(case, **rules):
-    expectation = expect(case, [ruling(**rules)])
+    expectation = expect(case, [ruling(**rules)]).whole()
     kept = case.kept if case.labelled else np.ones(len(case.prediction), bool)
     weights = (case.weight if case.options.weights == "row" else 1) * kept
     values, slopes = [], []
@@ -131,12 +131,14 @@ def test_the_bound_on_sums_holds_in_any_order(terms):
 
 def test_a_common_offset_does_not_widen_the_budget():
     case = fixture_case("cross_entropy", "ties")
-    assert np.array_equal(expect(case).budget, expect(case.but(prediction=case.prediction + 2**20)).budget)
+    assert np.array_equal(
+        expect(case).whole().budget, expect(case.but(prediction=case.prediction + 2**20)).whole().budget
+    )
 
 
 def test_the_budget_of_an_ordinary_row_is_a_few_roundings():
     expectation = expect(fixture_case("cross_entropy", "ordinary"))
-    (value, _), (budget, _) = expectation.split(expectation.exact), expectation.split(expectation.budget)
+    (value, _), (budget, _) = map(expectation.split, expectation.whole()[:2])
     assert (budget < MULTIPLIER * 2.0**-24 * (7 + 3 * value)).all()
 
 

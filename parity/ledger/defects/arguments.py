@@ -41,10 +41,6 @@ def _flat_at_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
     return Terms(terms.value, terms.gradient.where(case.prediction == 0, 1 - case.target, rules.u))
 
 
-def _left_unreduced(case: Case, rules: Rules, terms: Terms) -> Terms:
-    return Terms(Estimate(np.empty(0), np.empty(0)), terms.gradient)
-
-
 def _labels_on_axis_1(case: Case) -> bool:
     return case.labelled and case.options.axis != -1
 
@@ -94,7 +90,7 @@ DEFECTS = (
         "A batch with no rows gives an empty tensor, not a scalar, whatever the reduction.",
         KERAS,
         lambda case: case.options.reduction != "none" and case.prediction.shape[:-1] == (0,),
-        Effect(result=_left_unreduced),
+        Effect(value=lambda *_: Estimate(np.empty(0), np.empty(0))),
         example("mse", np.empty((0, 2)), np.empty((0, 2)), reduction="sum"),
         Remedy(K_TF, "keras.ops.sum(keras.losses.mean_squared_error(target, prediction))"),
         versions=("keras>=3",),

@@ -1,11 +1,14 @@
 """Defects of half precision's range: steps that overflow or underflow where they need not."""
 
+from functools import partial
+
 import numpy as np
 
 from ...case import Case
 from ...formats import FORMATS, Array
 from ...losses.cross_entropy import surprisal
-from ...losses.terms import MULTIPLIER, Rules, Terms, total
+from ...losses.terms import MULTIPLIER, Estimate, Rules, Terms, total
+from ...reference.blocks import blocks
 from ...reference.expectation import Effect
 from ...reference.reduction import denominator, reduced
 from ...reference.rows import dense_target, unreduced
@@ -30,30 +33,21 @@ LARGEST = FORMATS["float16"].largest
 NEARLY_LARGEST = LARGEST * (1 - 2**-7)  # a total above this may round past the largest float16
 
 
-def _value_shape(case: Case, rules: Rules) -> tuple[int, ...]:
-    return scores(case).shape[:-1] if over_classes(case) or rules.last_axis_mean else case.prediction.shape
-
-
 def _count(case: Case, rules: Rules) -> float:
-    return denominator(case, rules, _value_shape(case, rules))[0]
+    return denominator(case, rules)[0]
 
 
-def _total_in_float16(case: Case, rules: Rules, terms: Terms) -> Terms:
+def _total_in_float16(case: Case, rules: Rules, value: Estimate) -> Estimate:
     # With an ignore index, Keras first scales each row by rows / kept rows.
     count = case.kept.size if case.options.ignore is not None else 0
-    overflows = abs(terms.value.exact) * max(count, _count(case, rules)) > NEARLY_LARGEST
-    return Terms(terms.value._replace(fragile=terms.value.fragile | overflows), terms.gradient)
+    overflows = abs(value.exact) * max(count, _count(case, rules)) > NEARLY_LARGEST
+    return value._replace(fragile=value.fragile | overflows)
 
 
-def _divided_by_infinity(case: Case, rules: Rules, terms: Terms) -> Terms:
+def _divided_by_infinity(case: Case, rules: Rules, part: Estimate) -> Estimate:
     if _count(case, rules) <= LARGEST:
-        return terms
-    return Terms(
-        *(
-            part.where(np.isfinite(part.exact), 0.0, fragile=part.fragile).where(np.isinf(part.exact), np.nan)
-            for part in terms
-        )
-    )
+        return part
+    return part.where(np.isfinite(part.exact), 0.0, fragile=part.fragile).where(np.isinf(part.exact), np.nan)
 
 
 def _many_labels(case: Case) -> bool:
@@ -65,18 +59,12 @@ def _many_labels(case: Case) -> bool:
     )
 
 
-def _label_part_lost(case: Case, rules: Rules, terms: Terms) -> Terms:
+def _label_part_lost(stage: str, case: Case, rules: Rules, part: Estimate) -> Estimate:
     """torch divides the smoothing's part apart, by a count that overflows only if it is a sum of weights."""
     if not case.options.smoothing or case.weight is not None or _count(case, rules) <= LARGEST:
-        return _divided_by_infinity(case, rules, terms)
-    rest = reduced(case, rules, unreduced(case.but(smoothing=1.0), rules))
-    return Terms(
-        *(a.times(case.options.smoothing)._replace(fragile=b.fragile) for a, b in zip(rest, terms, strict=True))
-    )
-
-
-def _rescaled_by_infinity(case: Case, rules: Rules, terms: Terms) -> Terms:
-    return Terms(terms.value.where(True, np.nan), terms.gradient.where(case.kept[..., None], np.nan, fragile=True))
+        return _divided_by_infinity(case, rules, part)
+    rest: Estimate = getattr(reduced(case, rules, unreduced(case.but(smoothing=1.0), rules)), stage)
+    return rest.times(case.options.smoothing)._replace(fragile=part.fragile)
 
 
 def _normaliser_overflows(case: Case) -> Array:
@@ -91,12 +79,11 @@ def _infinite_normaliser(case: Case, rules: Rules, terms: Terms) -> Terms:
     return Terms(terms.value.where(rows, np.inf, fragile=True), gradient)
 
 
-def _smoothing_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:
-    totals = (
-        total(surprisal(scores(case), rules)[1] * (case.weight if case.weight is not None else 1))[..., 0] * case.kept
-    )
-    overflows = (totals if case.options.reduction == "none" else totals.sum()) > NEARLY_LARGEST
-    return Terms(terms.value._replace(fragile=terms.value.fragile | overflows), terms.gradient)
+def _smoothing_total_overflows(case: Case, rules: Rules, value: Estimate) -> Estimate:
+    weight = 1 if case.weight is None else case.weight
+    totals = [total(surprisal(scores(block), rules)[1] * weight)[..., 0] * block.kept for block in blocks(case)]
+    overflows = (totals[0] if case.options.reduction == "none" else sum(map(np.sum, totals))) > NEARLY_LARGEST
+    return value._replace(fragile=value.fragile | overflows)
 
 
 def _exactly_right(case: Case) -> Array:
@@ -114,16 +101,16 @@ def _zero_over_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
     )
 
 
-def _product_underflows(case: Case, rules: Rules, terms: Terms) -> Terms:
+def _product_underflows(case: Case, rules: Rules, gradient: Estimate) -> Estimate:
     p = np.clip(case.prediction, *(rules.clip or (0, 1)))
     lost = np.where(p * (1 - p) > 0, rules.format.tiny / (p * (1 - p)), 0)
-    return Terms(terms.value, terms.gradient._replace(unit=terms.gradient.unit + lost))
+    return gradient._replace(unit=gradient.unit + lost)
 
 
-def _softmax_product_underflows(case: Case, rules: Rules, terms: Terms) -> Terms:
+def _softmax_product_underflows(case: Case, rules: Rules, gradient: Estimate) -> Estimate:
     p = scores(case)
     lost = np.where((p >= rules.format.round(EPSILON)) & case.kept[..., None], rules.format.tiny / p, 0)
-    return Terms(terms.value, terms.gradient._replace(unit=terms.gradient.unit + lost / MULTIPLIER))
+    return gradient._replace(unit=gradient.unit + lost / MULTIPLIER)
 
 
 def _tiny_probability(case: Case) -> Array:
@@ -158,7 +145,7 @@ DEFECTS = (
         "A mean rounds its total to float16 before dividing, so a total past 65,504 gives inf.",
         (TORCH, *KERAS),
         lambda case: in_float16(case) and case.options.mean,
-        Effect(result=_total_in_float16),
+        Effect(value=_total_in_float16),
         example("cross_entropy", [[0, 4e4], [0, 4e4]], [0, 0], "float16"),
         Remedy(TORCH, _UPCAST.format("")),
         shown_on=("cpu",),
@@ -168,7 +155,7 @@ DEFECTS = (
         "Label smoothing adds up all log-probabilities in float16 before scaling them down, and gives inf.",
         (TORCH,),
         lambda case: in_float16(case) and case.labelled and case.options.smoothing,
-        Effect(result=_smoothing_total_overflows),
+        Effect(value=_smoothing_total_overflows),
         example("cross_entropy", np.zeros((1, 8192)), [0], "float16", smoothing=0.1),
         Remedy(TORCH, _UPCAST.format(", label_smoothing=0.1")),
     ),
@@ -178,7 +165,7 @@ DEFECTS = (
         "gradient are 0.",
         (TORCH,),
         _many_labels,
-        Effect(result=_label_part_lost),
+        Effect(value=partial(_label_part_lost, "value"), gradient=partial(_label_part_lost, "gradient")),
         _MANY_ROWS,
         Remedy(TORCH, _UPCAST.format("")),
         devices=("cpu",),
@@ -188,9 +175,7 @@ DEFECTS = (
         "On a GPU that mean is right, but its backward pass reads the count as float16, so the gradient is 0.",
         (TORCH,),
         _many_labels,
-        Effect(
-            result=lambda case, rules, terms: terms._replace(gradient=_divided_by_infinity(case, rules, terms).gradient)
-        ),
+        Effect(gradient=_divided_by_infinity),
         _MANY_ROWS,
         Remedy(TORCH, _UPCAST.format("")),
         devices=("cuda",),
@@ -199,8 +184,8 @@ DEFECTS = (
         "float16-count-overflows",
         "A mean rounds its count to float16, so over more than 65,504 rows the loss and its gradient are 0.",
         KERAS,
-        lambda case: in_float16(case) and case.options.mean and case.prediction.size > LARGEST,
-        Effect(result=_divided_by_infinity),
+        lambda case: in_float16(case) and case.options.mean and case.batch.prediction.size > LARGEST,
+        Effect(value=_divided_by_infinity, gradient=_divided_by_infinity),
         _MANY_ROWS,
         Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "float16")),
     ),
@@ -209,9 +194,15 @@ DEFECTS = (
         "With `ignore_class`, rows are scaled by rows / kept rows in float16, so more than 65,504 rows give NaN.",
         KERAS,
         lambda case: (
-            in_float16(case) and case.options.mean and case.options.ignore is not None and case.kept.size > LARGEST
+            in_float16(case)
+            and case.options.mean
+            and case.options.ignore is not None
+            and case.batch.kept.size > LARGEST
         ),
-        Effect(result=_rescaled_by_infinity),
+        Effect(
+            value=lambda case, _, value: value.where(True, np.nan),
+            gradient=lambda case, _, gradient: gradient.where(case.kept[..., None], np.nan, fragile=True),
+        ),
         _MANY_ROWS.but(ignore=-100),
         Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True, -100)", "float16")),
     ),
@@ -220,7 +211,7 @@ DEFECTS = (
         "The gradient of the last-axis mean divides by a float16 length, so past 65,504 elements it is 0.",
         (K_TF,),
         lambda case: in_float16(case) and not over_classes(case) and case.classes > LARGEST,
-        Effect(result=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(True, 0.0))),
+        Effect(gradient=lambda case, _, gradient: gradient.where(True, 0.0)),
         example("mse", np.full((1, 65536), 8), np.zeros((1, 65536)), "float16", **UNREDUCED),
         Remedy(K_TF, IN_FLOAT32.format("MeanSquaredError(None)", "float16")),
     ),
@@ -254,7 +245,7 @@ DEFECTS = (
         "The gradient forms upstream * (p - t) in float16 before dividing by p(1-p), and loses it to underflow.",
         (TORCH, K_TORCH),
         lambda case: case.loss == "bce" and in_float16(case),
-        Effect(result=_product_underflows),
+        Effect(gradient=_product_underflows),
         example("bce", [[1e-4]], [[0]], "float16", **UNREDUCED).but(upstream=np.array([2.0**-12])),
         Remedy(
             TORCH,
@@ -266,7 +257,7 @@ DEFECTS = (
         "The sparse loss's gradient forms upstream * p in float16 before dividing by p, and loses it to underflow.",
         (K_TF,),
         lambda case: case.labelled and case.options.form == "probs" and in_float16(case),
-        Effect(result=_softmax_product_underflows),
+        Effect(gradient=_softmax_product_underflows),
         example("sparse_categorical", [[1e-4, 1]], [1], "float16", form="probs", **UNREDUCED).but(
             upstream=np.array([2.0**-12])
         ),

@@ -1,0 +1,106 @@
+"""An outcome, with its value and gradient laid end to end, to be held against expectations."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..formats import Array
+from ..reference.blocks import WHOLE
+from ..reference.comparison import usage
+from ..reference.expectation import Expectation, Span
+from ..runs.record import Seen, Worst, place, sampled
+from ..worker.wire import Outcome
+
+Pieces = Iterable[tuple[Array, Span]]  # what was seen of each span
+
+
+class Errors(NamedTuple):
+    usage: float  # the largest error over budget
+    relative: float = 0.0  # the value's largest
+
+
+class Observation:
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        value, gradient, value_dtype, gradient_dtype, _, faults, error, _ = outcome
+        if error:
+            value, gradient, self.seen = np.empty(0), np.empty(0), Seen(error)
+        else:
+            self.seen = Seen("", value.shape, value_dtype, gradient.shape, gradient_dtype, faults)
+        self._value, self._gradient, self.size = value.ravel(), gradient.ravel(), value.size + gradient.size
+        self._whole = self._joined(0, self.size) if self.size <= WHOLE else None  # large ones stay mapped
+
+    def _joined(self, start: int, stop: int) -> Array:
+        skipped = self._value.size
+        return np.concatenate(
+            (self._value[start:stop], self._gradient[max(start - skipped, 0) : max(stop - skipped, 0)])
+        )
+
+    def elements(self, start: int = 0, stop: int | None = None) -> Array:
+        stop = self.size if stop is None else stop
+        return self._joined(start, stop) if self._whole is None else self._whole[start:stop]
+
+    def pieces(self, expectation: Expectation) -> Iterator[tuple[Array, Span]]:
+        return ((self.elements(span.start, span.stop), span) for span in expectation.spans)
+
+    @property
+    def digest(self) -> int:
+        digest = 0
+        for start in range(0, self.size, WHOLE):
+            digest = zlib.crc32(self.elements(start, start + WHOLE).data, digest)
+        return digest
+
+    @property
+    def kept(self) -> Array:
+        """The places of the sample that a run keeps."""
+        return sampled(self._value.size, self.size)
+
+    @property
+    def sample(self) -> Array:
+        if self._whole is not None:
+            return self._whole[self.kept]
+        return np.concatenate([self._joined(index, index + 1) for index in self.kept])
+
+    def misfit(self, expectation: Expectation) -> str:
+        """How it departs from the expectation in anything but its numbers."""
+        seen, (_, value_shape, gradient_shape, value_dtype, gradient_dtype, raises) = self.seen, expectation
+        if seen.error or raises:
+            if seen.error and seen.error in (raises or "").split("|"):
+                return ""
+            return f"{seen.error}: {self.outcome.message}" if seen.error else f"should raise {raises}"
+        if seen[1:5] == (wanted := (value_shape, value_dtype, gradient_shape, gradient_dtype)):
+            return ""
+        fields = zip(Seen._fields[1:5], seen[1:5], wanted, strict=True)
+        return "; ".join(f"{name.replace('_', ' ')} is {got}, not {want}" for name, got, want in fields if got != want)
+
+    def fits(self, expectation: Expectation) -> bool:
+        if self.misfit(expectation):
+            return False
+        return bool(self.seen.error) or all(usage(*piece).max(initial=0) <= 1 for piece in self.pieces(expectation))
+
+    @np.errstate(all="ignore")
+    def errors(self, expectation: Expectation) -> Errors:
+        if self.misfit(expectation):
+            return Errors(np.inf)
+        used = relative = 0.0
+        for actual, span in () if self.seen.error else self.pieces(expectation):
+            used = np.maximum.reduce(usage(actual, span), initial=used)
+            if (values := self._value.size - span.start) > 0:
+                apart = np.abs(actual[:values] / span.exact[:values] - 1)
+                relative = np.maximum.reduce(apart, initial=relative, where=apart < np.inf)
+        return Errors(float(used), float(relative))
+
+    def examined(self, pieces: Pieces) -> tuple[float, Worst | None, Array]:
+        """For a wrong answer: its usage, its worst element, and the sample's right values and then their budgets."""
+        most, worst, kept = 0.0, None, self.kept
+        expected = np.empty((2, len(kept)))
+        for actual, span in pieces:
+            inside = (kept >= span.start) & (kept < span.stop)
+            expected[:, inside] = [array[kept[inside] - span.start] for array in (span.exact, span.budget)]
+            if (used := usage(actual, span)).max(initial=0) > most:
+                most = float(used[index := int(used.argmax())])
+                numbers = (float(array[index]) for array in (span.exact, actual, span.budget))
+                worst = Worst(place(span.start + index, self.seen.value_shape, self.seen.gradient_shape), *numbers)
+        return most, worst, expected.ravel()
