@@ -5,7 +5,7 @@ REQUIRE := $(if $(filter 1,$(GPU)),--require cuda)
 READY := .venv/ready-$(BUILD)
 REPORTS = --html report/$(1).html --markdown report/$(1).md --json report/$(1).json
 
-.PHONY: test report lint upgrade acceptance docs
+.PHONY: test report lint bench upgrade acceptance docs
 
 test: $(READY)
 	$(BIN)/pytest -n auto --maxprocesses 4 $(REQUIRE) $(ARGS)
@@ -27,6 +27,9 @@ upgrade: $(READY)
 
 acceptance: $(READY)
 	$(BIN)/pytest -m acceptance $(ARGS)
+
+bench: $(READY)
+	@$(BIN)/python benchmarks/speed $(ARGS)
 
 docs: $(READY)
 	$(BIN)/python docs/make_differences.py

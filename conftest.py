@@ -9,7 +9,7 @@ from parity.adapters import ADAPTERS
 from parity.engine.pool import Pool
 from parity.errors import ParityError
 from parity.formats import FORMATS
-from parity.plan import DEVICES, PROFILES, Selection, require_known
+from parity.plan import DEVICES, MODES, PROFILES, Selection, read_shard, require_known
 from parity.report import of_run
 from parity.report.model import as_facts, title
 from parity.runs.record import VERDICTS
@@ -24,17 +24,21 @@ def pytest_addoption(parser):
     group.addoption("--profile", choices=PROFILES, default="quick")
     group.addoption("--python", help="the interpreter that has the frameworks")
     group.addoption("--seed", type=int, default=0)
+    group.addoption("--mode", action="append", default=[], choices=MODES, help="default: all")
+    group.addoption("--shard", default="1/1", metavar="I/N", help="run the I-th of N parts of the checks")
 
 
 def pytest_sessionstart(session):
     options = session.config.option
-    if options.require and not hasattr(session.config, "workerinput"):
-        try:
-            require_known("requirement", options.require, ["cuda", *ADAPTERS])
+    try:
+        read_shard(options.shard)
+        require_known("requirement", options.require, ["cuda", *ADAPTERS])
+        remote = any(not worker.startswith("popen") for worker in getattr(options, "tx", ()))
+        if options.require and not remote and not hasattr(session.config, "workerinput"):
             with Pool(options.python) as pool:
                 pool.require(options.require, ADAPTERS)
-        except ParityError as error:
-            pytest.exit(str(error), 2)
+    except ParityError as error:
+        pytest.exit(str(error), 2)
 
 
 def pytest_generate_tests(metafunc):
@@ -58,6 +62,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def pool(pytestconfig):
     with Pool(pytestconfig.option.python) as pool:
+        pool.require(pytestconfig.option.require, ADAPTERS)  # a remote worker has its own frameworks
         yield pool
 
 
@@ -84,8 +89,10 @@ def runs(pool, request):
         items = [item for item in request.session.items if "suite" in item.fixturenames and loss == item.module.LOSS]
         asked = [item.callspec.params for item in items if item.callspec.params["dtype"] == dtype]
         names, devices = (tuple(dict.fromkeys(each[axis] for each in asked)) for axis in ("implementation", "device"))
-        selection = Selection(names, (loss,), (dtype,), devices=devices, profile=options.profile)
-        result = run_suite(pool, selection, options.seed, lanes=1)
+        selection = Selection(
+            names, (loss,), (dtype,), tuple(options.mode), devices, (), options.profile, read_shard(options.shard)
+        )
+        result = run_suite(pool, selection, options.seed, lanes={})
         if not result.complete:
             raise KeyboardInterrupt
         return result
@@ -102,7 +109,7 @@ def suite(runs, request):
         request.node.user_properties.append(("checks", " ".join(map(str, run.counts.values()))))
         if not run.judged:
             reasons = {gap.reason for gap in run.gaps if gap.verdict == "not_run"}
-            pytest.skip(f"not run on {device}: {', '.join(reasons)}" if reasons else "unsupported")
+            pytest.skip(f"not run on {device}: {', '.join(reasons)}" if reasons else "unsupported, or not selected")
         if run.failures:
             report = of_run.report(run)
             stories = ([title(item), *map(": ".join, as_facts(item))] for item in report.items if report.blocks(item))

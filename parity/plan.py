@@ -1,7 +1,8 @@
 """Which cases a profile holds, and in which modes they run."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache, partial
 from itertools import product
@@ -21,7 +22,7 @@ from .versions import NEWEST
 MODES, DEVICES, PROFILES = ("eager", "graph", "compiled"), ("cpu", "cuda"), ("quick", "full")
 EAGER, TRACED = MODES[:1], MODES[:2]
 PIPELINES = {"bce": "sigmoid", "sparse_categorical": "softmax", "categorical": "softmax", "mse": "none"}
-CROSSED = [name for name, family in FAMILIES.items() if family.group == "crossed"]
+CROSSED = dict.fromkeys(name for name, family in FAMILIES.items() if family.group == "crossed")
 # Whose vocabulary, and whether to keep labels' classes last: on another axis
 # two Keras backends raise, which hides the rest of the row.
 DIALECTS = (("torch", False), ("keras-torch", False), ("keras-jax", True), ("tf.nn", False), ("optax", False))
@@ -45,6 +46,7 @@ class Selection:
     devices: tuple[str, ...] = ()
     families: tuple[str, ...] = ()
     profile: str = "quick"
+    shard: tuple[int, int] = (1, 1)  # its number from 1, and how many there are
 
     def __post_init__(self) -> None:
         for what, names, known in (
@@ -69,13 +71,34 @@ def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None
 
 def planned(selection: Selection) -> Iterator[Planned]:
     """In an order that keeps equal calls, which share compiled code, together."""
+    number, count = selection.shard
     for loss in selection.losses or LOSSES:
         for case in _profile(loss, selection.profile == "full"):
+            if count > 1 and _lot(kinship(case.spec)) % count != number - 1:
+                continue
             if selection.modes:
                 case = case._replace(modes=tuple(mode for mode in case.modes if mode in selection.modes))
             wanted = case.spec.dtype in (selection.dtypes or FORMATS)
             if case.modes and wanted and (not selection.families or case.spec.family in selection.families):
                 yield case
+
+
+@cache
+def _lot(kin: tuple[str, ...]) -> int:
+    return int.from_bytes(hashlib.sha256(" ".join(kin).encode()).digest()[:8])
+
+
+def read_shard(text: str) -> tuple[int, int]:
+    number, _, count = text.partition("/")
+    if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
+        raise ParityError(f"the shard {text!r} should be I/N, with I from 1 to N, such as 2/4")
+    return int(number), int(count)
+
+
+def fingerprint(selection: Selection) -> str:
+    """Of the cases in all shards together."""
+    cases = planned(replace(selection, shard=(1, 1)))
+    return hashlib.sha256("\n".join(sorted(Check("", case.spec).id for case in cases)).encode()).hexdigest()[:12]
 
 
 def case_for(spec: Spec, seed: int = 0) -> Case:
@@ -113,12 +136,12 @@ def _profile(loss: str, full: bool) -> list[Planned]:
         _, modes, on_jax, repeat = cases.get(case.spec, case)
         modes = max(modes, case.modes, key=len)
         cases[case.spec] = Planned(case.spec, modes, on_jax or case.on_jax or full, repeat or case.repeat)
-    return sorted(cases.values(), key=lambda case: _order(case.spec))
+    return sorted(cases.values(), key=lambda case: kinship(case.spec))
 
 
-def _order(spec: Spec) -> tuple[str, str]:
-    """Cases that share a large draw stay together, and so do those that share a call."""
-    return spec.dtype, spell(spec.options) if spec.family in CROSSED else spec.family
+def kinship(spec: Spec) -> tuple[str, str, str]:
+    """The same for cases that share a large draw, or a call."""
+    return spec.loss, spec.dtype, spell(spec.options) if spec.family in CROSSED else spec.family
 
 
 def _plain_rows(loss: str) -> list[Options]:

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -10,11 +10,12 @@ from typing import Any
 
 from .adapters import ADAPTERS
 from .case import Check
+from .engine import schedule
 from .engine.pool import Pool
 from .engine.runner import Runner
 from .errors import ParityError
 from .machine import cores, cpu, driver
-from .plan import DEVICES, Planned, Selection, planned, require_known
+from .plan import DEVICES, Planned, Selection, fingerprint, planned, require_known
 from .runs.record import Run
 
 # Environment variables that can move results.
@@ -34,7 +35,7 @@ def run_suite(
     require: Sequence[str] = (),
     plan: Sequence[Planned] | None = None,
     progress: Progress | None = None,
-    lanes: int | None = None,
+    lanes: Mapping[str, int] | None = None,
 ) -> Run:
     """Ctrl-C ends the run early, with what was finished marked incomplete."""
     implementations, devices = tuple(dict.fromkeys(selection.implementations or ADAPTERS)), selected_devices(selection)
@@ -46,8 +47,10 @@ def run_suite(
     plan = list(planned(selection)) if plan is None else plan
     pool.require(require, implementations)
     run = Run({**asdict(selection), "seed": seed}, environment(pool, implementations))
+    if selection.shard[1] > 1:
+        run.settings["plan"] = fingerprint(selection)
     if lanes is None:
-        lanes = 1 if len(plan) < 500 else max(1, min(4, cores() // len(implementations)))
+        lanes = schedule.lanes([ADAPTERS[name] for name in implementations if not pool.obstacle(name)], plan)
     runner = Runner(pool, implementations, devices, seed, lanes)
     try:
         for judged in runner.run(plan, progress(len(plan)) if progress else lambda: None):

@@ -64,6 +64,12 @@ class Adapter(ABC):
     setup = ""  # statements that a worker runs once
     base = Options()  # the simplest options under which it can say most
     label_dtype = "int64"
+    cost = 1.0  # rough milliseconds for a planned case, by which the cores are shared out
+
+    @property
+    def compiles_each_shape(self) -> bool:
+        """Even in eager mode."""
+        return self.backend == "jax"
 
     @property
     def judged_as(self) -> str:

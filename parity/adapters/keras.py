@@ -26,9 +26,9 @@ def _native(spec: Spec) -> str:
 class Keras(Adapter):
     base = Options(entry="class")
 
-    def __init__(self, backend: str, alias: str, modes: tuple[str, ...], setup: str = "") -> None:
+    def __init__(self, backend: str, alias: str, modes: tuple[str, ...], cost: float, setup: str = "") -> None:
         self.name, self.backend, self.modes, self.setup = f"keras-{backend}", backend, modes, setup
-        self.modules = {alias: backend, "keras": "keras"}
+        self.modules, self.cost = {alias: backend, "keras": "keras"}, cost
         self.environment = (("KERAS_BACKEND", backend),)
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
@@ -102,12 +102,13 @@ class Keras(Adapter):
 
 
 ADAPTERS = (
-    Keras("tensorflow", "tf", ("eager", "graph", "compiled")),
-    Keras("jax", "jax", ("eager", "compiled")),
+    Keras("tensorflow", "tf", ("eager", "graph", "compiled"), 6),
+    Keras("jax", "jax", ("eager", "compiled"), 7),
     Keras(
         "torch",
         "torch",
         ("eager", "compiled"),
+        3,
         'if hasattr(keras, "device"): (scope := keras.device(device)).__enter__()',
     ),
 )

@@ -13,6 +13,7 @@ class NumPy(Adapter):
     modules = {"textbook": ".textbook"}
     modes = ("eager",)
     devices = ("cpu",)
+    cost = 0.3
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options = spec.options

@@ -12,6 +12,7 @@ class Optax(Adapter):
     name, backend = "optax", "jax"
     modules = {"jax": "jax", "optax": "optax"}
     modes = ("eager", "compiled")
+    cost = 2
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options, labelled = spec.options, has_labels(spec.loss, spec.options)

@@ -45,6 +45,11 @@ def suits(family: Family, loss: str, options: Options) -> bool:
     return activated and kind_of(loss, options) in family.kinds and (not family.when or family.when(options))
 
 
+def elements(spec: Spec) -> int:
+    """The size of a prediction whose family sets its shape; otherwise 1."""
+    return math.prod((spec.family in FAMILIES and FAMILIES[spec.family].shape) or ())
+
+
 def build(spec: Spec, seed: int = 0) -> Case:
     loss, name, options, dtype = spec
     if name in SPOILERS:
@@ -54,7 +59,7 @@ def build(spec: Spec, seed: int = 0) -> Case:
     family, (lead, columns) = FAMILIES[name], LAYOUTS[options.layout]
     if family.shape:
         lead, columns = family.shape[:1], family.shape[1]
-    draw = _arrays if family.shape else _small_arrays
+    draw = _arrays if elements(spec) > 1000 else _small_arrays
     draft, prediction, targets, weights = draw(loss, name, kind_of(loss, options), lead, columns, dtype, seed)
 
     def laid_out(matrix: Array) -> Array:
@@ -99,7 +104,7 @@ def _draw(loss: str, name: str, kind: str, lead: tuple[int, ...], columns: int, 
 
 
 # Options share a draw, so neighbours in the plan find it here.
-_small_arrays, _arrays = lru_cache(8192)(_draw), lru_cache(1)(_draw)
+_small_arrays, _arrays = lru_cache(8192)(_draw), lru_cache(3)(_draw)
 
 
 def _pipeline(spec: Spec, seed: int) -> Case:

@@ -48,9 +48,12 @@ def parser() -> ArgumentParser:
             group(sub)
         return sub
 
-    run = command("run", "run the suite", _select, _workers, _require, _outputs)
+    run = command("run", "run the suite", _select, _workers, _require, _out, _outputs)
     run.add_argument("--check", metavar="CHECK_ID", help="run just this check")
-    run.add_argument("--out", type=Path, metavar="RUN", help="write a run file")
+    run.add_argument("--shard", default="1/1", metavar="I/N", help="run the I-th of N parts, for `parity merge`")
+
+    merge = command("merge", "join the shards of a run", _out, _outputs)
+    merge.add_argument("shards", type=Path, nargs="+", metavar="RUN")
 
     command("report", "report a stored run", _outputs).add_argument("run", type=Path, metavar="RUN")
     command("repro", "print a standalone script for one check", _workers).add_argument("check", metavar="CHECK_ID")
@@ -115,6 +118,10 @@ def _require(command: ArgumentParser) -> None:
 
 def _accept(command: ArgumentParser) -> None:
     command.add_argument("--accept", type=Path, metavar="FILE", help="changes to let pass, each with a reason (TOML)")
+
+
+def _out(command: ArgumentParser) -> None:
+    command.add_argument("--out", type=Path, metavar="RUN", help="write a run file")
 
 
 def _outputs(command: ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from .. import files
 from ..engine.pool import Pool
 from ..errors import ParityError
-from ..plan import Selection, read_check
+from ..plan import Selection, read_check, read_shard
 from ..report import of_diff, of_run
 from ..runs import accept, file
 from ..runs.diff import compare
@@ -33,7 +33,7 @@ def _suite(arguments: Namespace, pool: Pool, selection: Selection, label: str) -
 
 
 def run(arguments: Namespace) -> int:
-    selection = _selection(arguments)
+    selection = replace(_selection(arguments), shard=read_shard(arguments.shard))
     if arguments.check and selection != Selection(profile=selection.profile):
         raise ParityError("--check names one check, so it takes no other selection")
     check_paths(arguments)
@@ -42,6 +42,17 @@ def run(arguments: Namespace) -> int:
             result = run_check(pool, read_check(arguments.check), arguments.seed, arguments.require)
         else:
             result = _suite(arguments, pool, selection, "checking")
+    return _stored(result, arguments)
+
+
+def merge(arguments: Namespace) -> int:
+    from ..runs.merge import merge
+
+    check_paths(arguments, *arguments.shards)
+    return _stored(merge([(str(path), file.load(path)) for path in arguments.shards]), arguments)
+
+
+def _stored(result: Run, arguments: Namespace) -> int:
     if arguments.out:
         # What an interrupted run finished is kept, but never in place of an earlier run.
         spared = not result.complete and arguments.out.exists()

@@ -1,5 +1,6 @@
 """Gives an outcome its verdict."""
 
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain, combinations
 from typing import NamedTuple
@@ -44,7 +45,11 @@ class Judge(NamedTuple):
             if cause.effect.case:  # one may bring on another
                 induced = subject.applicable(self.defects, cause.effect.case)
                 suspects = tuple(entry for entry in self.defects if entry in suspects or entry in induced)
-        subsets = chain.from_iterable(combinations(suspects, size + 1) for size in range(len(suspects)))
+        subsets: Iterable[Entries] = chain.from_iterable(
+            combinations(suspects, size + 1) for size in range(len(suspects))
+        )
+        raised = bool(observation.seen.error)  # which rules some out before their numbers are worked out
+        subsets = (each for each in subsets if raised == any(entry.effect.raises for entry in conventions + each))
         return next((subset for subset in subsets if observation.fits(subject.expect(conventions + subset))), ())
 
     def verdict(self, check: Check, subject: Subject, observation: Observation) -> Result:

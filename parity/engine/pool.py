@@ -13,6 +13,7 @@ from ..adapters import ADAPTERS
 from ..adapters.base import Inputs, carried
 from ..case import Case, Spec
 from ..errors import ParityError
+from ..machine import gpus
 from ..versions import Versions
 from ..worker.wire import Outcome, Request, pack
 from .process import Worker
@@ -61,6 +62,8 @@ class Pool:
             order = {"backend": adapter.backend, "modules": adapter.modules, "device": device, "setup": adapter.setup}
             # Keras writes a config file when it is first imported: keep it away from the user's.
             private = {"KERAS_HOME": tempfile.mkdtemp(dir=self.scratch), **dict(adapter.environment)}
+            if device == "cuda" and lane:  # the first lane has the first GPU anyway
+                private["CUDA_VISIBLE_DEVICES"] = gpus()[lane]
             environment = DEFAULTS | dict(os.environ) | private
             self._workers[key] = Worker(implementation, self.python, order, environment, self.scratch, self.timeout)
         return self._workers[key]

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..case import Check, Spec
 from ..formats import FORMATS
+from ..machine import gpus
 from ..plan import DEVICES, Planned, case_for
 from ..reference.comparison import gap
 from ..runs.record import RIGHT, Gap, Result
@@ -19,6 +20,7 @@ from .judge import Judge
 from .observation import Observation
 from .pool import Pool
 from .process import Worker
+from .schedule import interleaved
 from .subject import Subject
 
 BATCH_CASES, BATCH_ELEMENTS = 250, 1 << 20
@@ -49,18 +51,18 @@ class Runner:
         implementations: Sequence[str],
         devices: Sequence[str] = DEVICES,
         seed: int = 0,
-        lanes: int = 1,
+        lanes: Mapping[str, int] | None = None,
     ) -> None:
-        """`lanes` workers share each implementation's checks, by dtype, so that none compiles what another has."""
+        """`lanes` says how many workers share an implementation's checks on the CPU. Each GPU has one."""
         self.pool, self.implementations, self.devices = pool, implementations, devices
-        self.seed, self.lanes = seed, lanes
+        self.seed, self.lanes = seed, lanes or {}
         self.gaps: Counter[Gap] = Counter()
         self.judge = cache(
             lambda name, mode, device: Judge.of(pool.adapters[name].judged_as, pool.versions(name), mode, device)
         )
         self._route = cache(self._find_route)
 
-    def run(self, plan: Iterable[Planned], advance: Callable[[], object] = lambda: None) -> Iterator[Judged]:
+    def run(self, plan: Sequence[Planned], advance: Callable[[], object] = lambda: None) -> Iterator[Judged]:
         """`advance` is called once for each planned case."""
         window: deque[_Batch] = deque()
         try:
@@ -79,7 +81,7 @@ class Runner:
         targets, gaps = [], []
         for name in self.implementations:
             adapter = self.pool.adapters[name]
-            if adapter.backend == "jax" and not on_jax:
+            if adapter.compiles_each_shape and not on_jax:
                 continue
             lack = adapter.unsupported(spec, self.pool.versions(name))
             for device, mode in product(self.devices, modes):
@@ -91,29 +93,39 @@ class Runner:
                         targets.append((name, mode, device))
         return targets, gaps
 
-    def _batches(self, plan: Iterable[Planned]) -> Iterator[_Batch]:
+    def _batches(self, plan: Sequence[Planned]) -> Iterator[_Batch]:
         batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
-        for spec, modes, on_jax, repeat in plan:
-            targets, gaps = self._route(spec._replace(family="pipeline" * (spec.family == "pipeline")), modes, on_jax)
-            self.gaps.update(gaps)
-            batch.cases.append(checks := [])
-            batch.repeated.update([spec] * repeat)
-            shared = Subject(case_for(spec, self.seed)) if targets else None
-            lane = list(FORMATS).index(spec.dtype) % self.lanes
-            for name, mode, device in targets:
-                assert shared
-                adapter = self.pool.adapters[name]
-                if shared.case.memory == "contiguous" or adapter.backend in ("torch", "numpy"):
-                    supplied = adapter.supplied(shared.case)
-                    subject = shared if supplied is shared.case else Subject(supplied)
-                    checks.append((Check(name, spec, mode, device), subject, self.pool.worker(name, device, lane)))
-                    batch.elements += supplied.prediction.size
-                else:
-                    self.gaps[Gap(name, spec.loss, spec.dtype, mode, device, "unsupported", "lacks strides")] += 1
-            if len(batch.cases) >= BATCH_CASES or batch.elements >= BATCH_ELEMENTS:
-                yield batch
-                batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
+        for turn, group in enumerate(interleaved(plan)):
+            for case in group:
+                batch.cases.append(checks := list(self._checks(case, turn)))
+                batch.repeated.update([case.spec] * case.repeat)
+                batch.elements += sum(subject.case.prediction.size for _, subject, _ in checks)
+                if len(batch.cases) >= BATCH_CASES or batch.elements >= BATCH_ELEMENTS:
+                    yield batch
+                    batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
         yield batch
+
+    def _checks(self, case: Planned, turn: int) -> Iterator[tuple[Check, Subject, Worker]]:
+        spec, modes, on_jax, _ = case
+        targets, gaps = self._route(spec._replace(family="pipeline" * (spec.family == "pipeline")), modes, on_jax)
+        self.gaps.update(gaps)
+        if not targets:
+            return
+        shared = Subject(case_for(spec, self.seed))
+        for name, mode, device in targets:
+            adapter = self.pool.adapters[name]
+            if shared.case.memory == "contiguous" or adapter.backend in ("torch", "numpy"):
+                supplied = adapter.supplied(shared.case)
+                subject = shared if supplied is shared.case else Subject(supplied)
+                yield Check(name, spec, mode, device), subject, self._worker(name, device, spec, turn)
+            else:
+                self.gaps[Gap(name, spec.loss, spec.dtype, mode, device, "unsupported", "lacks strides")] += 1
+
+    def _worker(self, name: str, device: str, spec: Spec, turn: int) -> Worker:
+        """Workers take turns, or each takes its own dtypes if it would otherwise compile what another has."""
+        lanes = self.lanes.get(name, 1) if device == "cpu" or name not in self.lanes else max(len(gpus()), 1)
+        turn = list(FORMATS).index(spec.dtype) if self.pool.adapters[name].compiles_each_shape else turn
+        return self.pool.worker(name, device, turn % lanes)
 
     def _submitted(self, batch: _Batch) -> _Batch:
         for worker, checks in _by_worker(batch).items():

@@ -15,7 +15,7 @@ class KernelAdapter(Adapter):
 
     def __init__(self, stock: Adapter, like: str, loader: str) -> None:
         """`loader` is an expression that gives the function, in the worker."""
-        self.stock = stock
+        self.stock, self.cost = stock, stock.cost
         self.backend, self.modes, self.devices = stock.backend, stock.modes, stock.devices
         self.modules, self.environment = {**stock.modules, "kernels": ".kernel"}, stock.environment
         self.setup = f"{stock.setup}\nkernel, facts = kernels.adopt(kernels.{loader}, {like})"

@@ -8,10 +8,13 @@ from typing import TypeVar
 from ..case import Case
 from ..formats import Array
 from ..machine import cores
+from ..worker.tuning import reuse_freed_memory
 
 WHOLE = 1 << 19  # elements; a case with no more is one block
 BLOCK = 1 << 16
 AT_ONCE = 1 << 20  # in all threads together
+
+reuse_freed_memory()
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

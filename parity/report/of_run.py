@@ -28,7 +28,10 @@ def report(run: Run, found: list[findings.Finding] | None = None) -> Report:
         "budget_use": budget_use(run),
         "not_listed": [{**gap._asdict(), "checks": count} for gap, count in run.gaps.items()],
     }
-    return Report(run.status, f"{verdict(run)} · {versions(run)}", matrix, items, {"": run}, list(notes(run)), data)
+    shard = " · shard {}/{}".format(*run.shard) * (run.shard[1] > 1)
+    return Report(
+        run.status, f"{verdict(run)}{shard} · {versions(run)}", matrix, items, {"": run}, list(notes(run)), data
+    )
 
 
 def verdict(run: Run) -> str:

@@ -32,6 +32,8 @@ class Diff:
 
 
 def compare(old: Run, new: Run, acceptances: Sequence[Acceptance] = ()) -> Diff:
+    if part := next((run for run in (old, new) if run.shard[1] > 1), None):
+        raise ParityError("one run is only shard {}/{}: join the shards with `parity merge` first".format(*part.shard))
     before, after = ({result.id: result for result in run.results} for run in (old, new))
     shared = [check for check in before if check in after]
     comparable = [check for check in shared if before[check].inputs == after[check].inputs]

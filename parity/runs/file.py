@@ -59,6 +59,14 @@ class _Environment(msgspec.Struct):
     interpreter: str
 
 
+class _Settings(msgspec.Struct):
+    shard: tuple[int, int] = (1, 1)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.shard[0] <= self.shard[1]:
+            raise ValueError("there is no such shard")
+
+
 class _Document(_Header):
     complete: bool
     settings: dict[str, Any]
@@ -119,6 +127,7 @@ def load(path: Path) -> Run:
     try:
         document = msgspec.json.decode(text, type=_Document)
         msgspec.convert(document.environment, _Environment)
+        msgspec.convert(document.settings, _Settings)
         results = list(map(_result, document.checks))
     except (ValueError, msgspec.DecodeError, ParityError) as error:
         raise ParityError(f"{path} is damaged: {error}") from None

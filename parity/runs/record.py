@@ -98,6 +98,12 @@ class Run:
         return replace(self, results=results, gaps=Counter(gaps))
 
     @property
+    def shard(self) -> tuple[int, int]:
+        """Its number from 1, and how many there are."""
+        number, count = self.settings.get("shard", (1, 1))
+        return number, count
+
+    @property
     def counts(self) -> dict[str, int]:
         counts = Counter(result.verdict for result in self.results)
         for gap, count in self.gaps.items():

@@ -14,6 +14,7 @@ class Backend(Runtime):
         self._gpus = tf.config.list_physical_devices("GPU")
         if device == "cpu":
             tf.config.set_visible_devices([], "GPU")
+        tf.debugging.disable_traceback_filtering()  # it wraps every operation
         tf.config.experimental.enable_tensor_float_32_execution(False)
 
     def gpu(self) -> str:

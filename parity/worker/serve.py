@@ -20,6 +20,7 @@ import warnings
 from typing import Any
 
 from .calls import Caller
+from .tuning import collect_rarely, reuse_freed_memory
 from .wire import PROTOCOL, RESTART, Request, pack
 
 GROWTH = 2 << 30  # frameworks keep code for every shape, so a worker that has grown by this much makes way
@@ -31,10 +32,10 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a framework prints goes to the log
     warnings.simplefilter("ignore")
-    gc.disable()  # imports make millions of objects and free few
+    gc.disable()
     caller, greeting = _load(**json.loads(orders.readline()))
-    gc.freeze()
-    gc.enable()
+    collect_rarely()
+    reuse_freed_memory()
     print(json.dumps(greeting), file=replies)
     if caller:
         limit = _peak_memory() + GROWTH

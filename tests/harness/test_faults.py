@@ -93,7 +93,10 @@ def test_verdicts_do_not_depend_on_order_workers_or_selection(need, pytestconfig
     )
     plan = list(planned(selection))
     with Pool(pytestconfig.option.python) as pool:
-        runs = [run_suite(pool, selection, plan=part, lanes=lanes) for part, lanes in ((plan, 1), (plan[::-2], 2))]
+        runs = [
+            run_suite(pool, selection, plan=part, lanes=lanes)
+            for part, lanes in ((plan, {}), (plan[::-2], {"torch": 2, "numpy": 3}))
+        ]
     whole, part = ({(result.id, result.verdict, result.digest) for result in run.results} for run in runs)
     assert part < whole
 

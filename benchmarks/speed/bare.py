@@ -1,0 +1,54 @@
+"""A check's framework call, made in this process with no harness around it."""
+
+import importlib
+from functools import cache
+
+import numpy as np
+
+from parity.adapters import ADAPTERS
+from parity.adapters.base import carried
+from parity.plan import case_for
+from parity.versions import Versions
+
+
+class Framework:
+    """An implementation, imported and set up as a worker does it."""
+
+    def __init__(self, name):
+        self.adapter = adapter = ADAPTERS[name]
+        modules = {alias: importlib.import_module(each, "parity.worker") for alias, each in adapter.modules.items()}
+        self.versions = Versions({each.__name__: getattr(each, "__version__", "0") for each in modules.values()})
+        self.runtime = importlib.import_module(f"parity.worker.on_{adapter.backend}").Backend("cpu")
+        self.namespace = {**modules, "device": "cpu"}
+        exec(adapter.setup, self.namespace)
+        self._settings, self._prepared = ("", ""), (None, None)
+
+    def case(self, check):
+        return self.adapter.supplied(case_for(check.spec))
+
+    def prepared(self, check, case):
+        """A function of no arguments that gives the value and the gradient."""
+        adapter, runtime = self.adapter, self.runtime
+        if (settings := adapter.settings(check.spec)) != self._settings:
+            exec(f"{self._settings[1]}\n{settings[0]}", self.namespace)
+            self._settings = settings
+        inputs = adapter.inputs(case)
+        tensors = {key: runtime.tensor(carried(*each), each[1], case.memory) for key, each in inputs.items()}
+        source = adapter.source(check.spec, self.versions, list(inputs))
+        shapes = check.mode != "eager" and [(array.shape, dtype) for array, dtype in inputs.values()]
+        if self._prepared[0] != (key := (source, settings, check.mode, shapes)):
+            self._prepared = key, self._function(source, check)
+        function, upstream = self._prepared[1], case.upstream.astype(np.float32)
+        return lambda: function(tensors, upstream)
+
+    def _function(self, source, check):
+        program = dict(self.namespace)
+        exec(source, program)
+        if check.spec.family != "pipeline":
+            return self.runtime.differentiate(program["forward"], check.mode)
+        trainer = "keras" if "keras" in program else "torch"
+        program["train"] = importlib.import_module(f"parity.worker.train_{trainer}").train
+        return lambda tensors, _: program["forward"](**tensors)
+
+
+framework = cache(Framework)

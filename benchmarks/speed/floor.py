@@ -1,0 +1,57 @@
+"""One part of the floor, in processor seconds: floor.py CHECKS.json IMPLEMENTATION|reference PART PARTS.
+
+Making the inputs and their tensors is not counted.
+"""
+
+import contextlib
+import gc
+import json
+import sys
+import time
+import warnings
+from itertools import groupby
+from pathlib import Path
+
+from bare import framework
+
+from parity.case import Check
+from parity.plan import case_for, kinship
+from parity.reference.expectation import expect
+from parity.worker.tuning import collect_rarely
+
+
+def timed(function, *arguments):
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
+
+
+def share(checks, part, parts):
+    groups = (list(group) for _, group in groupby(checks, lambda check: (check.mode, kinship(check.spec))))
+    return [check for number, group in enumerate(groups) if number % parts == part for check in group]
+
+
+def calls(on, check, count):
+    def call(function):
+        with contextlib.suppress(Exception):
+            for result in function():
+                on.runtime.read(result)  # JAX computes in the background
+
+    case = on.case(check)
+    return sum(timed(call, on.prepared(check, case)) for _ in range(count))
+
+
+if __name__ == "__main__":
+    path, name, part, parts = sys.argv[1:]
+    counts = {Check.from_id(check): count for check, (_, count) in json.loads(Path(path).read_text()).items()}
+    warnings.simplefilter("ignore")
+    gc.disable()
+    imports = timed(framework, name) if name != "reference" else 0
+    collect_rarely()
+    if name == "reference":
+        cases = share(dict.fromkeys(Check("", check.spec) for check in counts), int(part), int(parts))
+        work = sum(timed(expect, case) for check in cases if not (case := case_for(check.spec)).invalid)
+    else:
+        checks = sorted((check for check in counts if check.implementation == name), key=lambda check: check.mode)
+        work = sum(calls(framework(name), check, counts[check]) for check in share(checks, int(part), int(parts)))
+    print(imports, work)
