@@ -93,8 +93,7 @@ def runs(pool, request):
             names, (loss,), (dtype,), tuple(options.mode), devices, (), options.profile, read_shard(options.shard)
         )
         result = run_suite(pool, selection, options.seed, lanes={})
-        if not result.complete:
-            raise KeyboardInterrupt
+        result.require_complete()
         return result
 
     return run

@@ -56,6 +56,7 @@ def check(
     ndim: int | None = None,
     without: Names = (),
     family: Names = (),
+    size: tuple[int, int] | None = None,
     mode: Names = (),
     impl: Names = (),
     profile: str = "quick",
@@ -65,6 +66,7 @@ def check(
     """Checks `function` as a replacement for the stock loss that `like` names, in value and gradient.
 
     `dtype`, `device` and `ndim` declare what it is made for; `without` names keywords or families to leave out.
+    `size` checks one large input, of these rows and columns, in place of the families.
     Raises ParityError if nothing could be checked.
     """
     if not impl and "keras" in like and (backend := _keras_backend()):
@@ -72,6 +74,7 @@ def check(
     impls, dtypes, modes, devices, families, left_out = (
         _several(each) for each in (impl, dtype, mode, device, family, without)
     )
+    families += ("large-" + "x".join(map(str, size)),) if size else ()
     selection = Selection(
         impls, (), tuple(str(each).rpartition(".")[2] for each in dtypes), modes, devices, families, profile
     )

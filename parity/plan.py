@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache, partial
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from .adapters import ADAPTERS
 from .case import Case, Check, Options, Spec, has_labels, spell
-from .cases import space
+from .cases import large, space
 from .cases.build import FAMILIES, SPOILERS, build, suits
 from .cases.covering import covering
 from .errors import ParityError
@@ -55,10 +55,21 @@ class Selection:
             ("dtype", self.dtypes, FORMATS),
             ("mode", self.modes, MODES),
             ("device", self.devices, DEVICES),
-            ("family", self.families, [*FAMILIES, *SPOILERS, *EXAMPLES, "pipeline"]),
+            (
+                "family",
+                [name for name in self.families if name not in self.sizes],
+                [*FAMILIES, *SPOILERS, *EXAMPLES, "pipeline"],
+            ),
             ("profile", [self.profile], PROFILES),
         ):
             require_known(what, names, known)
+        for name in self.sizes:
+            large.shape_of(name)
+
+    @property
+    def sizes(self) -> list[str]:
+        """The large families. No profile holds them, and they are float32 and eager unless told otherwise."""
+        return list(filter(large.is_large, self.families))
 
 
 def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None:
@@ -72,10 +83,22 @@ def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None
 def planned(selection: Selection) -> Iterator[Planned]:
     """In an order that keeps equal calls, which share compiled code, together."""
     number, count = selection.shard
+    cases = chain(_from_profile(selection), _large(selection))
+    return (case for case in cases if count == 1 or _lot(kinship(case.spec)) % count == number - 1)
+
+
+def _large(selection: Selection) -> Iterator[Planned]:
+    for name, loss, dtype in product(
+        selection.sizes, selection.losses or ["cross_entropy"], selection.dtypes or ["float32"]
+    ):
+        for row in filter(_usual, _plain_rows(loss)):
+            for options in large.variants(loss, row)[:1]:
+                yield Planned(Spec(loss, name, options, dtype), selection.modes or EAGER)
+
+
+def _from_profile(selection: Selection) -> Iterator[Planned]:
     for loss in selection.losses or LOSSES:
         for case in _profile(loss, selection.profile == "full"):
-            if count > 1 and _lot(kinship(case.spec)) % count != number - 1:
-                continue
             if selection.modes:
                 case = case._replace(modes=tuple(mode for mode in case.modes if mode in selection.modes))
             wanted = case.spec.dtype in (selection.dtypes or FORMATS)
@@ -109,7 +132,7 @@ def read_check(text: str) -> Check:
     """The check that an id names. It need not be in a profile."""
     check = Check.from_id(text)
     loss, family, options, dtype = check.spec
-    Selection((check.implementation,), (loss,), (dtype,), (check.mode,), (check.device,), (family,))  # validates them
+    selection = Selection((check.implementation,), (loss,), (dtype,), (check.mode,), (check.device,), (family,))
     if family in FAMILIES:
         factors = space.factors(loss)
         for name, value in options._asdict().items():
@@ -117,7 +140,7 @@ def read_check(text: str) -> Check:
         fits = not FAMILIES[family].shape or options.layout == "matrix"
         if fits and space.coherent(loss, options) and takes(family, loss, options, dtype):
             return check
-    elif any(check.spec == case.spec for case in _specials(loss, full=True)):
+    elif any(check.spec == case.spec for case in chain(_large(selection), _specials(loss, full=True))):
         return check
     raise ParityError(f"there is no check {text}: its family, options and dtype do not go together")
 

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader
 from . import worker
 from .adapters.base import carried
 from .case import Case, Check
+from .cases.large import is_large
 from .cases.shrink import shrink
 from .engine.judge import Judge
 from .engine.observation import Observation
@@ -31,6 +32,8 @@ BRIEF = 64  # elements that are written out
 
 def script(pool: Pool, check: Check, seed: int = 0) -> str:
     name, spec, mode, device = check
+    if is_large(spec.family):
+        raise ParityError(f"a script cannot hold the input of {spec.family}: rerun it with `parity run --check`")
     adapter, versions = pool.adapters[name], pool.versions(name)
     if reason := pool.obstacle(name, mode, device):
         raise ParityError(f"cannot run {check.id}: {reason}")

@@ -12,8 +12,9 @@ from .adapters import ADAPTERS
 from .case import Check
 from .engine import schedule
 from .engine.pool import Pool
+from .engine.room import require_room
 from .engine.runner import Runner
-from .errors import ParityError
+from .errors import NoRoom, ParityError
 from .machine import cores, cpu, driver
 from .plan import DEVICES, Planned, Selection, fingerprint, planned, require_known
 from .runs.record import Run
@@ -37,7 +38,7 @@ def run_suite(
     progress: Progress | None = None,
     lanes: Mapping[str, int] | None = None,
 ) -> Run:
-    """Ctrl-C ends the run early, with what was finished marked incomplete."""
+    """Ctrl-C, or a lack of room, ends the run early, with what was finished marked incomplete."""
     implementations, devices = tuple(dict.fromkeys(selection.implementations or ADAPTERS)), selected_devices(selection)
     require_known("requirement", require, ["cuda", *ADAPTERS])
     if unselected := [name for name in require if name not in (*implementations, *devices)]:
@@ -45,6 +46,7 @@ def run_suite(
     for name in implementations:
         pool.worker(name)  # they import while the plan is made
     plan = list(planned(selection)) if plan is None else plan
+    require_room((case.spec for case in plan), pool.scratch)
     pool.require(require, implementations)
     run = Run({**asdict(selection), "seed": seed}, environment(pool, implementations))
     if selection.shard[1] > 1:
@@ -57,6 +59,8 @@ def run_suite(
             run.results.append(judged.result)
     except KeyboardInterrupt:
         run.complete = False
+    except (NoRoom, OSError) as error:
+        run.complete, run.environment["stopped"] = False, str(error)
     run.gaps = runner.gaps
     return run
 

@@ -10,8 +10,8 @@ from .. import portable
 from ..case import UPSTREAM, Case, Options, Spec, has_labels
 from ..formats import FORMATS, Array
 from ..losses import LOSSES
-from . import fixtures, hard, sizes  # noqa: F401 - importing them registers their families
-from .draft import BINARY, CLASS_LOGITS, FAMILIES, PROBS, VALUES, Draft, Family
+from . import fixtures, hard, large, sizes  # noqa: F401 - importing them registers their families
+from .draft import BINARY, CLASS_LOGITS, FAMILIES, Draft, Family, kind_of
 from .invalid import SPOILERS
 
 # The axes other than the classes', and the number of classes.
@@ -31,13 +31,6 @@ LAYOUTS = {
 Drawn = tuple[Draft, Array, Callable[[bool], Array], list[Array]]
 
 
-def kind_of(loss: str, options: Options) -> str:
-    form = options.form if options.activation == "none" else "logits"
-    if LOSSES[loss].target == "values":
-        return VALUES
-    return f"{'class' if LOSSES[loss].over_classes else 'binary'} {form}"
-
-
 def suits(family: Family, loss: str, options: Options) -> bool:
     if options.activation == "softmax" and not LOSSES[loss].over_classes:
         return family.name == "ordinary"  # elsewhere the loss turns on how the softmax rounds
@@ -47,6 +40,8 @@ def suits(family: Family, loss: str, options: Options) -> bool:
 
 def elements(spec: Spec) -> int:
     """The size of a prediction whose family sets its shape; otherwise 1."""
+    if large.is_large(spec.family):
+        return math.prod(large.shape_of(spec.family))
     return math.prod((spec.family in FAMILIES and FAMILIES[spec.family].shape) or ())
 
 
@@ -56,6 +51,8 @@ def build(spec: Spec, seed: int = 0) -> Case:
         return SPOILERS[name].spoil(build(spec._replace(family="ordinary"), seed)).but(family=name, invalid=True)
     if name == "pipeline":
         return _pipeline(spec, seed)
+    if large.is_large(name):
+        return large.build(spec, seed)
     family, (lead, columns) = FAMILIES[name], LAYOUTS[options.layout]
     if family.shape:
         lead, columns = family.shape[:1], family.shape[1]
@@ -84,9 +81,7 @@ def _draw(loss: str, name: str, kind: str, lead: tuple[int, ...], columns: int, 
     format = FORMATS[dtype]
     draft = Draft(f"{loss}/{name}", seed, kind, (math.prod(lead), columns), format)
     FAMILIES[name].fill(draft)
-    prediction = format.round(draft.prediction)
-    if kind in PROBS:
-        prediction[prediction < format.tiny] = 0  # hardware may or may not read a subnormal as 0
+    prediction = draft.rounded_prediction()
     scales = ((columns, draft.weight_scale), (draft.rows, draft.weight_scale), (columns, 1))
     weights = [format.round((0.25 + 3 * draft.uniform(length)) * scale) for length, scale in scales]
     haze = draft.uniform(*draft.shape)

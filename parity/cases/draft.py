@@ -9,6 +9,7 @@ import numpy as np
 from .. import portable
 from ..case import Options
 from ..formats import FORMATS, Array, Format
+from ..losses import LOSSES
 
 # A kind of input: what the targets are, and the form of the prediction.
 CLASS_LOGITS, CLASS_PROBS, CLASS_LOG_PROBS = "class logits", "class probs", "class log_probs"
@@ -19,6 +20,13 @@ LOGITS, PROBS = (CLASS_LOGITS, BINARY_LOGITS), (CLASS_PROBS, BINARY_PROBS)
 EVERY = (*CLASSES, *BINARY, VALUES)
 
 
+def kind_of(loss: str, options: Options) -> str:
+    form = options.form if options.activation == "none" else "logits"
+    if LOSSES[loss].target == "values":
+        return VALUES
+    return f"{'class' if LOSSES[loss].over_classes else 'binary'} {form}"
+
+
 class Draft:
     """Ordinary rows by columns, for a family to change.
 
@@ -26,9 +34,11 @@ class Draft:
     or sets or edits `prediction` directly.
     """
 
-    def __init__(self, name: str, seed: int, kind: str, shape: tuple[int, int], format: Format) -> None:
+    def __init__(
+        self, name: str, seed: int, kind: str, shape: tuple[int, int], format: Format, first_row: int = 0
+    ) -> None:
         self.random = np.random.Generator(np.random.PCG64([seed, zlib.crc32(name.encode())]))
-        self.kind, self.format = kind, format
+        self.kind, self.format, self.first_row = kind, format, first_row
         self.rows, self.columns = self.shape = shape
         self.scores = 2 * self.normal(*shape)
         self.labels = (self.uniform(self.rows) * self.columns).astype(np.int64)
@@ -52,7 +62,7 @@ class Draft:
 
     def by_row(self, values: Sequence[Any]) -> Array:
         """A column that repeats the values."""
-        return np.resize(values, (self.rows, 1))
+        return np.array(values)[(self.first_row + np.arange(self.rows)) % len(values), None]
 
     def by_element(self, values: Sequence[Any]) -> Array:
         return np.resize(np.array(values, float), self.shape)
@@ -81,6 +91,12 @@ class Draft:
     @prediction.setter
     def prediction(self, values: Array) -> None:
         self._prediction = values
+
+    def rounded_prediction(self) -> Array:
+        prediction = self.format.round(self.prediction)
+        if self.kind in PROBS:
+            prediction[prediction < self.format.tiny] = 0  # hardware may or may not read a subnormal as 0
+        return prediction
 
 
 _CONVERSIONS: dict[str, Callable[[Array], Array]] = {

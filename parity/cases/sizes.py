@@ -45,6 +45,13 @@ def wide(draft: Draft) -> None:
     _quiet_but_for(draft, np.arange(2, 6), loud)
 
 
+def mixed_rows(draft: Draft) -> None:
+    """Of any five rows, two are ordinary, and the others are ruled by the last, a seam's or the first column."""
+    draft.labels = (draft.uniform(draft.rows) * draft.columns).astype(np.int64)
+    places = draft.by_row([0, draft.columns - 1, 0, _seam(max(draft.columns, 2)), 0])[:, 0]
+    _quiet_but_for(draft, draft.by_row([False, True, False, True, True])[:, 0], draft.at(places))
+
+
 def masked_blocks(draft: Draft) -> None:
     """Many classes, of which the first or the last two thirds are -inf."""
     draft.labels = draft.by_row([draft.columns - 1, 0])[:, 0]

@@ -100,6 +100,10 @@ def _select(command: ArgumentParser) -> None:
     group = command.add_argument_group("selection (each repeatable; default: all)")
     for name, values in SELECT.items():
         group.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=values)
+    purpose = "a large input, such as 2048x131072 (default loss: cross_entropy; dtype: float32)"
+    group.add_argument(
+        "--size", dest="family", action="append", type="large-{}".format, metavar="ROWSxCOLUMNS", help=purpose
+    )
     group.add_argument("--profile", default="quick", metavar="quick|full", help="default: quick")
 
 

@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import ParityError
+from ..errors import NoRoom, ParityError
 from ..machine import cores
 from ..worker import wire
 from ..worker.wire import Outcome, Request
@@ -95,6 +95,8 @@ class Worker:
             if reply:
                 break
             words = self._last_words()
+            if self._process.returncode == wire.NO_ROOM:
+                raise NoRoom(f"{self.name} cannot write its answers: is {tempfile.gettempdir()} full?")
             if len(outcomes) < length and self._process.returncode != wire.RESTART:
                 hang = Outcome(error="hang", message=f"no answer in {self._timeout:g} s")
                 outcomes.append(hang if reply is None else Outcome(error="crash", message=words))

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import product
+from itertools import groupby, product
 from typing import NamedTuple
 
 from ..case import Check, Spec
@@ -20,6 +20,7 @@ from .judge import Judge
 from .observation import Observation
 from .pool import Pool
 from .process import Worker
+from .room import require_served
 from .schedule import interleaved
 from .subject import Subject
 
@@ -42,6 +43,7 @@ class _Batch:
     cases: list[list[tuple[Check, Subject, Worker]]] = field(default_factory=list)
     repeated: set[Spec] = field(default_factory=set)
     elements: int = 0
+    planned: int = 0
 
 
 class Runner:
@@ -97,12 +99,15 @@ class Runner:
         batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
         for turn, group in enumerate(interleaved(plan)):
             for case in group:
-                batch.cases.append(checks := list(self._checks(case, turn)))
-                batch.repeated.update([case.spec] * case.repeat)
-                batch.elements += sum(subject.case.prediction.size for _, subject, _ in checks)
-                if len(batch.cases) >= BATCH_CASES or batch.elements >= BATCH_ELEMENTS:
-                    yield batch
-                    batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
+                # A batch may end between implementations, so a large case is with one worker at a time.
+                for _, checks in groupby(self._checks(case, turn), lambda each: each[0].implementation):
+                    batch.cases.append(taken := list(checks))
+                    batch.repeated.update([case.spec] * case.repeat)
+                    batch.elements += sum(subject.case.prediction.size for _, subject, _ in taken)
+                    if batch.planned >= BATCH_CASES or batch.elements >= BATCH_ELEMENTS:
+                        yield batch
+                        batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
+                batch.planned += 1
         yield batch
 
     def _checks(self, case: Planned, turn: int) -> Iterator[tuple[Check, Subject, Worker]]:
@@ -153,6 +158,7 @@ class Runner:
             on_cpu = {}
             for check, subject, _ in checks_of_case:
                 judge = self.judge(check.implementation, check.mode, check.device)
+                require_served(check.spec, outcomes[check])
                 observation = Observation(outcomes[check])
                 judged = Judged(judge.verdict(check, subject, observation), subject, observation, judge)
                 if check.device == "cpu":
@@ -160,6 +166,7 @@ class Runner:
                 elif twin := on_cpu.get((check.implementation, check.mode)):
                     judged = judged._replace(result=_against_cpu(judged, twin))
                 yield judged
+        for _ in range(batch.planned):
             advance()
 
 

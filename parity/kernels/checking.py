@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field, replace
 
 from ..case import Case, Check, Spec, has_labels
 from ..cases.build import FAMILIES, LAYOUTS
+from ..cases.large import is_large
 from ..cases.shrink import shrink
 from ..engine.judge import Judge
 from ..engine.observation import Observation
 from ..engine.pool import Pool
+from ..engine.room import require_room
 from ..engine.runner import Runner
 from ..engine.subject import Subject
 from ..errors import ParityError
@@ -116,6 +118,7 @@ class Checker:
 
     def check(self, require: Sequence[str] = (), progress: Progress | None = None) -> Checked:
         specs, modes = self._cases(), self.selection.modes or ("eager",)
+        require_room(specs, self.pool.scratch)
         self.pool.require(require, [KERNEL])
         run = Run({**asdict(self.selection), "seed": self.seed}, environment(self.pool, [KERNEL]))
         self.runner = Runner(self.pool, [KERNEL], selected_devices(self.selection), self.seed)
@@ -187,7 +190,8 @@ class Checker:
             return bool(result and clear and result.verdict == "fails" and symptom(result) == symptom(first))
 
         case, result = case_for(check.spec, self.seed), first
-        if shrunk and first.seen.error not in ("crash", "hang") and (smaller := shrink(case, survives)) is not case:
+        shrunk = shrunk and not is_large(case.family) and first.seen.error not in ("crash", "hang")
+        if shrunk and (smaller := shrink(case, survives)) is not case:
             case, result = smaller, judged(smaller)
         stock = self._observe(self.stock, case, check)
         used = stock.errors(judge.design(Subject(case))).usage

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 
 from ..case import Options, Spec
-from ..cases import space
+from ..cases import large, space
 from ..cases.build import FAMILIES
 from ..cases.covering import covering
 from ..formats import FORMATS
@@ -19,6 +19,7 @@ _RICH = ("ignore", "smoothing", "weights", "pos_weight")
 def cases(stock: Stock, selection: Selection, allowed: Allowed) -> list[Spec]:
     dtypes, full = selection.dtypes or tuple(FORMATS), selection.profile == "full"
     specs = dict.fromkeys((*_crossed(stock, dtypes, full, allowed), *_shaped(stock, dtypes, full, allowed)))
+    specs |= dict.fromkeys(_large(stock, selection, allowed))
     wanted = (spec for spec in specs if not selection.families or spec.family in selection.families)
     return sorted(filter(allowed, wanted), key=lambda spec: spec.dtype)
 
@@ -44,6 +45,15 @@ def _crossed(stock: Stock, dtypes: tuple[str, ...], full: bool, allowed: Allowed
         yield from hard_cases(stock.loss, options, dtypes if full or options.layout == "matrix" else dtypes[:1])
 
 
+def _large(stock: Stock, selection: Selection, allowed: Allowed) -> Iterator[Spec]:
+    for name, dtype, base in product(selection.sizes, selection.dtypes or ["float32"], stock.bases):
+        for reduction in ("mean", "none") if base.target == "hard" else ():
+            specs = (
+                Spec(stock.loss, name, row, dtype) for row in large.variants(stock.loss, base.but(reduction=reduction))
+            )
+            yield from islice(filter(allowed, specs), 1)
+
+
 def _shaped(stock: Stock, dtypes: tuple[str, ...], full: bool, allowed: Allowed) -> Iterator[Spec]:
     """Block tails and chunk seams show at any size, so small sizes get every option and large ones a few."""
     sayable, factors = partial(_sayable, stock, dtypes, allowed), space.factors(stock.loss)
@@ -54,9 +64,9 @@ def _shaped(stock: Stock, dtypes: tuple[str, ...], full: bool, allowed: Allowed)
         rich = next(filter(sayable, (rich.but(**{name: value}) for value in factors.get(name, ())[1:])), rich)
     for name, family in FAMILIES.items():
         if family.group != "crossed":
-            large = not full and bool(family.shape) and max(family.shape or ()) > 5000
-            rows = [*plain[:2], rich] if large else [*plain, rich]
+            long = not full and bool(family.shape) and max(family.shape or ()) > 5000
+            rows = [*plain[:2], rich] if long else [*plain, rich]
             usable = [dtype for dtype in dtypes if dtype in family.quick] or list(dtypes[: bool(family.quick)])
-            for dtype, options in product(usable if large else dtypes, rows):
+            for dtype, options in product(usable if long else dtypes, rows):
                 if takes(name, stock.loss, options, dtype):
                     yield Spec(stock.loss, name, options, dtype)

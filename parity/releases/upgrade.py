@@ -58,8 +58,7 @@ def both_sides(
             if unused := [name for name in names if module_of(name) in modules - imported.keys()]:
                 raise ParityError(f"no implementation can use {unused[0]} here: install a framework that it runs on")
             runs.append(run(pool, selection, label))
-        if not runs[-1].complete:
-            raise KeyboardInterrupt
+        runs[-1].require_complete()
     moved = [name for name in old.keys() & new.keys() if old[name] != new[name] and name not in named[0] | named[1]]
     listed = ", ".join(f"{name} {version_of(old[name])} → {version_of(new[name])}" for name in sorted(moved))
     return runs[0], runs[1], [f"These could not stay the same on both sides: {listed}."] * bool(moved)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..cases.large import is_large
 from ..runs.findings import Finding
 from ..runs.record import Result, Run, place, sampled
 
@@ -83,7 +84,8 @@ def commands(check: str, run: Run) -> list[str]:
     """The commands that rerun one check and that write its script."""
     flags = ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []
     flags += ["--python", python] if (python := run.environment["interpreter"]) else []
-    return [shlex.join(["parity", *words, check, *flags]) for words in (["run", "--check"], ["repro"])]
+    names = [["run", "--check"]] + [["repro"]] * (not is_large(check.split("/")[2]))
+    return [shlex.join(["parity", *words, check, *flags]) for words in names]
 
 
 def figure(value: float, result: Result) -> str:

@@ -52,6 +52,8 @@ def versions(run: Run) -> str:
 
 
 def notes(run: Run) -> Iterator[str]:
+    if "stopped" in run.environment:
+        yield f"It stopped early: {run.environment['stopped']}"
     skipped: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for gap, count in run.gaps.items():
         if gap.verdict == "not_run" or not run.judged:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import ParityError
 from ..formats import Array
 
 VERDICTS = ("agrees", "by_design", "known_defect", "recorded", "unsupported", "not_run", "fails")
@@ -96,6 +97,11 @@ class Run:
         results = [r for r in self.results if r.id.startswith(f"{implementation}/") and r.id.endswith(f"/{device}")]
         gaps = {gap: n for gap, n in self.gaps.items() if (gap.implementation, gap.device) == (implementation, device)}
         return replace(self, results=results, gaps=Counter(gaps))
+
+    def require_complete(self) -> None:
+        """Raises what ended it early."""
+        if not self.complete:
+            raise ParityError(self.environment["stopped"]) if "stopped" in self.environment else KeyboardInterrupt
 
     @property
     def shard(self) -> tuple[int, int]:

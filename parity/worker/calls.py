@@ -65,7 +65,7 @@ class Caller:
 
 
 def _same(after: Any, before: Any) -> bool:
-    return bool(after.tobytes() == before.tobytes() or np.array_equal(after, before, equal_nan=True))
+    return bool(np.array_equal(after, before) or np.array_equal(after, before, equal_nan=True))
 
 
 def _bits(outcome: Outcome) -> list[bytes]:

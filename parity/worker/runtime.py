@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, Callable
-
-import numpy as np
 
 # (tensors by name, upstream values) -> (value, gradient)
 Evaluate = Callable[[dict[str, Any], Any], tuple[Any, Any]]
@@ -51,7 +50,6 @@ class Runtime(ABC):
 
 
 def cycled(upstream: Any, shape: Any) -> Any:
-    size = 1
-    for length in shape:
-        size *= length
-    return upstream[np.arange(size) % len(upstream)].reshape(tuple(shape))
+    """For NumPy's arrays and JAX's."""
+    size = math.prod(shape)
+    return upstream[None].repeat(size // len(upstream) + 1, 0).reshape(-1)[:size].reshape(tuple(shape))

@@ -21,7 +21,7 @@ from typing import Any
 
 from .calls import Caller
 from .tuning import collect_rarely, reuse_freed_memory
-from .wire import PROTOCOL, RESTART, Request, pack
+from .wire import NO_ROOM, PROTOCOL, RESTART, Request, pack
 
 GROWTH = 2 << 30  # frameworks keep code for every shape, so a worker that has grown by this much makes way
 
@@ -40,7 +40,10 @@ def main() -> None:
     if caller:
         limit = _peak_memory() + GROWTH
         for line in orders:
-            _answer(caller, limit, *json.loads(line))
+            try:
+                _answer(caller, limit, *json.loads(line))
+            except OSError:  # a framework's own errors are outcomes, and never come here
+                os._exit(NO_ROOM)
             print(file=replies)
     os._exit(0)
 
@@ -79,11 +82,11 @@ def _answer(caller: Caller, limit: int, path: str, start: int) -> None:
     with open(path, "rb") as file:
         requests = pickle.load(file)
     folder = os.path.dirname(path)
-    # Unbuffered, so that after a crash the file shows which request was being served.
-    with open(f"{path}.{start}", "wb", buffering=0) as file:
+    with open(f"{path}.{start}", "wb") as file:
         for request in requests[start:]:
             outcome = caller(Request(*request))
             arrays = outcome[:2] if outcome.error else (pack(outcome.value, folder), pack(outcome.gradient, folder))
             file.write(pickle.dumps((*arrays, *outcome[2:]), PROTOCOL))
+            file.flush()  # after a crash, the file shows which request was being served
             if (outcome.error and not caller.runtime.healthy()) or _peak_memory() > limit:
                 os._exit(RESTART)

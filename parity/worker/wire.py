@@ -11,6 +11,7 @@ import numpy as np
 MAPPED_BYTES = 1 << 20  # larger arrays travel as files of their own, which the reader maps
 PROTOCOL = 4
 RESTART = 75  # the exit status of a worker that answered, but is no longer fit for work
+NO_ROOM = 74  # and of one that could not write its answer
 
 
 class Request(NamedTuple):
@@ -42,7 +43,7 @@ def pack(array: Any, folder: str) -> tuple[str, tuple[int, ...], bytes | str]:
         return array.dtype.str, array.shape, array.tobytes()
     handle, path = tempfile.mkstemp(dir=folder)
     with os.fdopen(handle, "wb") as file:
-        array.tofile(file)
+        file.write(np.ascontiguousarray(array).data)
     return array.dtype.str, array.shape, path
 
 

@@ -1,0 +1,40 @@
+"""Whether the machine has room for a check."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..case import Spec
+from ..cases.build import elements
+from ..cases.large import is_large
+from ..errors import NoRoom
+from ..machine import free_memory
+from ..worker.wire import Outcome
+
+# In copies of the prediction, as float32 or wider: the most that a framework takes, and what travels in files.
+IN_MEMORY, ON_DISK = 10, 6
+_OUT_OF_MEMORY = re.compile(r"MemoryError|(?i:out of memory|allocate memory|resource_?exhausted)|ended \(Killed")
+
+
+def require_room(specs: Iterable[Spec], scratch: Path) -> None:
+    """Large checks run one at a time, so the largest decides."""
+    size, family = max(
+        ((elements(spec) * _width(spec), spec.family) for spec in specs if is_large(spec.family)), default=(0, "")
+    )
+    for what, need, free in (
+        ("of memory", IN_MEMORY * size, free_memory()),
+        (f"in {scratch.parent} (TMPDIR chooses the folder)", ON_DISK * size, shutil.disk_usage(scratch).free),
+    ):
+        if need > free:
+            raise NoRoom(f"{family} needs {need / 2**30:,.1f} GiB {what}, and {free / 2**30:,.1f} GiB is free")
+
+
+def _width(spec: Spec) -> int:
+    return 8 if spec.dtype == "float64" else 4
+
+
+def require_served(spec: Spec, outcome: Outcome) -> None:
+    """A large check that ran out of memory says nothing about the loss."""
+    if outcome.error and is_large(spec.family) and _OUT_OF_MEMORY.search(told := f"{outcome.error}: {outcome.message}"):
+        raise NoRoom(f"{spec.family} ran out of memory: {told}")
