@@ -47,12 +47,15 @@ def run_suite(
         pool.worker(name)  # they import while the plan is made
     plan = list(planned(selection)) if plan is None else plan
     require_room((case.spec for case in plan), pool.scratch)
+    if lanes is None:
+        lanes = schedule.lanes([ADAPTERS[name] for name in implementations if not pool.absent(name)], plan)
+    for name, count in lanes.items():
+        for lane in range(count):
+            pool.worker(name, "cpu", lane)
     pool.require(require, implementations)
     run = Run({**asdict(selection), "seed": seed}, environment(pool, implementations))
     if selection.shard[1] > 1:
         run.settings["plan"] = fingerprint(selection)
-    if lanes is None:
-        lanes = schedule.lanes([ADAPTERS[name] for name in implementations if not pool.obstacle(name)], plan)
     runner = Runner(pool, implementations, devices, seed, lanes)
     try:
         for judged in runner.run(plan, progress(len(plan)) if progress else lambda: None):

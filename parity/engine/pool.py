@@ -76,6 +76,10 @@ class Pool:
             self._versions[implementation] = Versions(self.greeting(implementation).get("versions"))
         return self._versions[implementation]
 
+    def absent(self, implementation: str) -> bool:
+        """Whether it is known by now not to be installed."""
+        return self.worker(implementation).has_ended
+
     def obstacle(self, implementation: str, mode: str = "eager", device: str = "cpu") -> str:
         """Why such checks cannot run here; empty if they can."""
         greeting = self.greeting(implementation)

@@ -75,6 +75,10 @@ class Worker:
             raise ParityError(f"{self.name} cannot be loaded by {self._python}: {' '.join(greeting['error'].split())}")
         return greeting
 
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
     def submit(self, requests: list[Request]) -> None:
         path = Path(tempfile.mkdtemp(dir=self._folder)) / "batch"
         path.write_bytes(pickle.dumps([tuple(request) for request in requests], wire.PROTOCOL))

@@ -96,7 +96,7 @@ def sum_error(terms: Array, u: float) -> Array:
     An addition loses no more than u times the whole sum, and no more than its smaller operand.
     """
     size = np.abs(terms)
-    losses = np.minimum(size, u * total(size))
+    losses = np.minimum(size, u * total(size), out=size)
     return total(losses) - np.maximum.reduce(losses, -1, keepdims=True, initial=0)
 
 

@@ -120,7 +120,8 @@ class _Streamed:
 
     def __iter__(self) -> Iterator[Span]:
         subtotals = []
-        for spans, part in in_parallel(self._spans, blocks(self.case), self.case.prediction[0].size):
+        threaded = partial(in_parallel, width=self.case.prediction[0].size)
+        for spans, part in (threaded if self.case.prediction.size > KEPT else map)(self._spans, blocks(self.case)):
             yield from spans
             subtotals += part
         if subtotals:
@@ -169,11 +170,12 @@ def _amended(stage: str, effects: Sequence[Effect], case: Case, rules: Rules, re
 def _span(start: int, *parts: Estimate) -> Span:
     exact, budget = (np.concatenate([part[field] for part in parts], None) for field in (0, 1))
     budget *= MULTIPLIER
-    budget[~np.isfinite(exact)] = 0
+    if not math.isfinite(np.add.reduce(exact)):
+        budget[~np.isfinite(exact)] = 0
     return Span(exact, budget, np.concatenate([_spread(part) for part in parts], None), start)
 
 
 def _spread(estimate: Estimate) -> Array:
     """Its `fragile`, in full."""
     shape = np.shape(estimate.exact)
-    return estimate.fragile if np.shape(estimate.fragile) == shape else np.broadcast_to(estimate.fragile, shape)
+    return estimate.fragile if np.shape(estimate.fragile) == shape else np.full(shape, estimate.fragile)

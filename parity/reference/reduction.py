@@ -75,8 +75,16 @@ def rounded(estimate: Estimate, rules: Rules, error: Any = 0.0) -> Estimate:
     """The estimate after one more rounding, which may overflow or underflow."""
     size = np.abs(estimate.exact)
     unit = estimate.unit + (rules.u + error) * size + rules.format.tiny
-    overflows = (size + MULTIPLIER * unit > rules.format.largest) & (size < np.inf)
-    return Estimate(estimate.exact, unit, estimate.fragile | overflows)
+    return Estimate(estimate.exact, unit, estimate.fragile | _overflows(size, unit, rules))
+
+
+def _overflows(size: Array, unit: Array, rules: Rules) -> Array:
+    return (size + MULTIPLIER * unit > rules.format.largest) & (size < np.inf)
+
+
+def _most(sizes: Array) -> float:
+    """NaN if any is."""
+    return np.maximum.reduce(sizes, None, initial=0)
 
 
 def _sum_overflows(size: Any, rules: Rules) -> Any:
@@ -152,13 +160,18 @@ def _scaled(case: Case, rules: Rules, local: Estimate, slope: Array, error: floa
     size, steepness = np.abs(local.exact), np.abs(slope)
     # The slope may underflow before it meets the weights and the local gradient, and so may that.
     heaviest = 1.0 if case.weight is None else float(np.abs(case.weight).max(initial=1))
-    underflow = rules.format.tiny * (steepness + heaviest * (1 + size))
-    overflows = (np.maximum(size, steepness) > rules.format.largest) & (size < np.inf)
-    gradient = Estimate(local.exact * slope, weigh(steepness, local.unit) + underflow, local.fragile | overflows)
-    gradient = rounded(gradient, rules, rules.u + error)
-    if rules.renormalise == "before" and case.options.form == "probs":  # the row's sum passes an overflow on
-        gradient = gradient._replace(fragile=np.broadcast_to(gradient.fragile.any(-1, keepdims=True), size.shape))
-    if case.options.ignore is not None:  # 0, whatever the row holds and whatever the mean divides by
+    tiny, largest = rules.format.tiny, rules.format.largest
+    unit = size * ((2 * rules.u + error) * steepness + tiny * heaviest)
+    unit += weigh(steepness, local.unit)
+    unit += tiny * (steepness + heaviest + 1)
+    gradient = Estimate(local.exact * slope, unit, local.fragile)
+    if not max(_most(size), 1) * max(_most(steepness), 1) + MULTIPLIER * _most(unit) <= largest:
+        overflows = (np.maximum(size, steepness) > largest) & (size < np.inf)
+        fragile = local.fragile | overflows | _overflows(np.abs(gradient.exact), unit, rules)
+        gradient = gradient._replace(fragile=fragile)
+    if rules.renormalise == "before" and case.options.form == "probs" and np.ndim(gradient.fragile):
+        gradient = gradient._replace(fragile=gradient.fragile.any(-1, keepdims=True))  # the row's sum passes it on
+    if case.options.ignore is not None and not case.kept.all():  # 0, whatever the row holds and the mean divides by
         ignored = ~case.kept[..., None] & (local.exact == 0)
         gradient = gradient.where(ignored, 0.0, fragile=local.fragile)
     if case.format != rules.format:

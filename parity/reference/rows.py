@@ -38,7 +38,6 @@ def unreduced(case: Case, rules: Rules) -> Terms:
         output, backward = ACTIVATIONS[options.activation](x, rules)
         value, gradient = formula(Operands(output.exact, t, pos_weight, output.unit), rules)
         terms = Terms(value, backward(gradient))
-    if options.ignore is None:
+    if options.ignore is None or not (ignored := ~case.kept).any():
         return terms
-    ignored = ~case.kept
     return Terms(terms.value.where(ignored, 0.0), terms.gradient.where(ignored[..., None], 0.0))
