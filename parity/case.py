@@ -29,6 +29,7 @@ class Options(NamedTuple):
     smoothing: float = 0.0
     activation: str = "none"
     precision: str = "plain"
+    constant: float | None = None
 
     @property
     def axis(self) -> int:
@@ -58,7 +59,7 @@ def spell(options: Options) -> str:
 def read_options(text: str) -> Options:
     """The inverse of `spell`."""
     form, *words = text.split(",")
-    numeric = {"ignore": int, "smoothing": float}
+    numeric = {"ignore": int, "smoothing": float, "constant": float}
     try:
         pairs = (word.partition("=") for word in words)
         changes: dict[str, Any] = {

@@ -169,7 +169,9 @@ def kinship(spec: Spec) -> tuple[str, str, str]:
 
 def _plain_rows(loss: str) -> list[Options]:
     settings = product(LOSSES[loss].formulas, ("function", "class"), ("none", "sum", "mean"))
-    return [Options(form, entry, reduction) for form, entry, reduction in settings]
+    return [
+        space.plainest(loss).but(form=form, entry=entry, reduction=reduction) for form, entry, reduction in settings
+    ]
 
 
 def _usual(options: Options) -> bool:
@@ -265,7 +267,7 @@ def _specials(loss: str, full: bool) -> Iterator[Planned]:
                     compiled = full and (name, loss) == ("label-too-large", "cross_entropy")
                     yield Planned(Spec(loss, name, options.but(**changes), "float32"), MODES if compiled else EAGER)
     if loss in PIPELINES:
-        options = Options("values" if loss == "mse" else "probs", "class", "mean", activation=PIPELINES[loss])
+        options = Options(list(LOSSES[loss].formulas)[-1], "class", "mean", activation=PIPELINES[loss])
         yield Planned(Spec(loss, "pipeline", options, "float32"))
     for case, mode in EXAMPLES.values():
         if case.loss == loss:

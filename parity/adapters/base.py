@@ -1,13 +1,14 @@
 """An adapter says a case in a framework's own words. It computes nothing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..case import Case, Options, Spec
 from ..formats import FORMATS, Array
+from ..losses import LOSSES
 from ..reference.pipeline import BATCH, LEARNING_RATE
 from ..versions import Versions
 
@@ -24,6 +25,11 @@ class Call(NamedTuple):
     construct: dict[str, str] | None = None  # for a class, its constructor's keywords
     rebuilt: bool = False  # from its own config
     context: str = ""
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The keywords of the call and of the constructor."""
+        return self.keywords | (self.construct or {})
 
     def source(self, inputs: list[str]) -> str:
         """A program that defines forward(*inputs)."""
@@ -59,6 +65,7 @@ class Adapter(ABC):
     backend: str  # the worker's runtime
     modules: dict[str, str]  # by the names that calls use
     modes: tuple[str, ...]
+    elementwise: Container[str]  # the losses that it has, besides the cross-entropies over classes
     devices: tuple[str, ...] = ("cpu", "cuda")
     environment: tuple[tuple[str, str], ...] = ()
     setup = ""  # statements that a worker runs once
@@ -80,6 +87,8 @@ class Adapter(ABC):
         """What this version lacks to say the case; empty if nothing."""
         if spec.family == "pipeline":
             return "" if self.pipeline(spec, versions) else "layers"
+        if not LOSSES[spec.loss].over_classes and spec.loss not in self.elementwise:
+            return "this loss"
         return next((lack for condition, lack in self.lacks(spec, versions) if condition), "")
 
     @abstractmethod

@@ -24,7 +24,7 @@ def _native(spec: Spec) -> str:
 
 
 class Keras(Adapter):
-    base = Options(entry="class")
+    base, elementwise = Options(entry="class"), NAMES
 
     def __init__(self, backend: str, alias: str, modes: tuple[str, ...], cost: float, setup: str = "") -> None:
         self.name, self.backend, self.modes, self.setup = f"keras-{backend}", backend, modes, setup

@@ -3,6 +3,7 @@
 from ..case import Spec
 from ..losses import LOSSES
 from ..versions import Versions
+from ..worker import textbook
 from .base import Adapter, Call, Table, given
 
 OVER_CLASSES = {"logits": "cross_entropy", "probs": "categorical", "log_probs": "nll"}
@@ -12,6 +13,7 @@ class NumPy(Adapter):
     name = backend = "numpy"
     modules = {"textbook": ".textbook"}
     modes = ("eager",)
+    elementwise = vars(textbook)
     devices = ("cpu",)
     cost = 0.3
 

@@ -7,12 +7,15 @@ from ..losses import LOSSES
 from ..versions import Versions
 from .base import JAX_FLOAT64, Adapter, Call, Inputs, Table, given, written
 
+NAMES = {"bce_with_logits": "sigmoid_binary_cross_entropy", "mse": "squared_error"}
+VARIANTS = {"mse": "l2_loss"}
+
 
 class Optax(Adapter):
     name, backend = "optax", "jax"
     modules = {"jax": "jax", "optax": "optax"}
     modes = ("eager", "compiled")
-    cost = 2
+    elementwise, cost = NAMES, 2
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options, labelled = spec.options, has_labels(spec.loss, spec.options)
@@ -25,7 +28,7 @@ class Optax(Adapter):
         yield options.smoothing and not (dense and options.target_dtype == "natural"), "smoothing for these targets"
         yield options.target_dtype == "float", "labels as floats"
         if options.entry == "variant":
-            yield not dense and spec.loss != "mse", "a second form of this loss"
+            yield not dense and spec.loss not in VARIANTS, "a second form of this loss"
             yield options.axis != -1 or options.target_dtype != "natural", "this option in the second form"
             yield dense and versions.meet("optax<0.2.3"), "safe_softmax_cross_entropy"
         yield (options.axis != -1 or options.ignore is not None) and versions.meet("optax<0.2.4"), "axis and where"
@@ -47,10 +50,8 @@ class Optax(Adapter):
             name = "softmax_cross_entropy_with_integer_labels"
         elif LOSSES[spec.loss].over_classes:
             name = "losses.safe_softmax_cross_entropy" if variant else "softmax_cross_entropy"
-        elif spec.loss == "mse":
-            name = "l2_loss" if variant else "squared_error"
         else:
-            name = "sigmoid_binary_cross_entropy"
+            name = (VARIANTS if variant else NAMES)[spec.loss]
         if options.smoothing:
             target = written("optax.smooth_labels", (target, str(options.smoothing)), axis)
         return Call(f"optax.{name}", ("prediction", target), axis | given(where=options.ignore is not None and "kept"))

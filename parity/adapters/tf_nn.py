@@ -10,6 +10,7 @@ class TfNn(Adapter):
     name, backend = "tf.nn", "tensorflow"
     modules = {"tf": "tensorflow"}
     modes = ("eager", "graph", "compiled")
+    elementwise = ("bce_with_logits", "mse")
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options, labelled = spec.options, has_labels(spec.loss, spec.options)

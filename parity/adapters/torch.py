@@ -28,6 +28,7 @@ class Torch(Adapter):
     name = backend = "torch"
     modules = {"torch": "torch"}
     modes = ("eager", "compiled")
+    elementwise = NAMES
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options, over_classes, native = spec.options, LOSSES[spec.loss].over_classes, _native(spec)
@@ -41,7 +42,7 @@ class Torch(Adapter):
         yield options.precision == "x64", "such a switch"
         on_probabilities = over_classes and options.form == "probs"
         yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"
-        if native == "mse" and options.weights != "none":
+        if LOSSES[native].target == "values" and options.weights != "none":
             yield options.entry == "class" or versions.meet("torch<2.6"), "weights for this loss"
         yield spec.dtype in ("float16", "bfloat16") and versions.meet("torch<2.3"), "half-precision losses"
 
@@ -56,7 +57,7 @@ class Torch(Adapter):
 
     def inputs(self, case: Case) -> Inputs:
         inputs = super().inputs(case)
-        if case.loss == "mse" and case.family != "pipeline" and "weight" in inputs:  # mse_loss does not broadcast
+        if LOSSES[case.loss].target == "values" and case.family != "pipeline" and "weight" in inputs:  # no broadcasting
             inputs["weight"] = np.broadcast_to(inputs["weight"][0], case.prediction.shape), case.dtype
         return inputs
 

@@ -6,12 +6,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from .. import portable
 from ..case import UPSTREAM, Case, Options, Spec, has_labels
 from ..formats import FORMATS, Array
 from ..losses import LOSSES
 from . import fixtures, hard, large, sizes  # noqa: F401 - importing them registers their families
-from .draft import BINARY, CLASS_LOGITS, FAMILIES, Draft, Family, kind_of
+from .draft import CLASS_LOGITS, FAMILIES, Draft, Family, kind_of
 from .invalid import SPOILERS
 
 # The axes other than the classes', and the number of classes.
@@ -84,17 +83,7 @@ def _draw(loss: str, name: str, kind: str, lead: tuple[int, ...], columns: int, 
     prediction = draft.rounded_prediction()
     scales = ((columns, draft.weight_scale), (draft.rows, draft.weight_scale), (columns, 1))
     weights = [format.round((0.25 + 3 * draft.uniform(length)) * scale) for length, scale in scales]
-    haze = draft.uniform(*draft.shape)
-
-    @cache
-    def targets(soft: bool) -> Array:
-        if draft.kind in BINARY and soft:
-            return format.round(np.abs(draft.right - haze / 2))
-        if draft.target is not None:
-            return format.round(draft.target)
-        mass = draft.right + haze * soft
-        return format.round(mass / portable.row_sums(mass))
-
+    targets = cache(lambda soft: draft.rounded_target(draft.uniform(*draft.shape) if soft else None))
     return draft, prediction, targets, weights
 
 

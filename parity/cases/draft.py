@@ -24,7 +24,7 @@ def kind_of(loss: str, options: Options) -> str:
     form = options.form if options.activation == "none" else "logits"
     if LOSSES[loss].target == "values":
         return VALUES
-    return f"{'class' if LOSSES[loss].over_classes else 'binary'} {form}"
+    return f"{'class' if LOSSES[loss].has_classes else 'binary'} {form}"
 
 
 class Draft:
@@ -91,6 +91,15 @@ class Draft:
     @prediction.setter
     def prediction(self, values: Array) -> None:
         self._prediction = values
+
+    def rounded_target(self, haze: Array | None = None) -> Array:
+        """With a class axis; soft if there is a haze, which is uniform."""
+        if self.kind in BINARY and haze is not None:
+            return self.format.round(np.abs(self.right - haze / 2))
+        if self.target is not None:
+            return self.format.round(self.target)
+        mass = self.right + (0.0 if haze is None else haze)
+        return self.format.round(mass / portable.row_sums(mass))
 
     def rounded_prediction(self) -> Array:
         prediction = self.format.round(self.prediction)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..case import Case
 from ..formats import Array
+from ..losses import LOSSES
 
 
 class Spoiler(NamedTuple):
@@ -39,7 +40,9 @@ SPOILERS = {
     "label-fractional": Spoiler(lambda case: case.labelled, lambda case: case.but(target=case.target * 0.875)),
     "label-column": Spoiler(lambda case: case.labelled, lambda case: case.but(target=case.target[:, None])),
     "probability-above-1": Spoiler(lambda case: case.loss == "bce", _probability(1.5)),
-    "probabilities-all-0": Spoiler(lambda case: case.options.form == "probs" and case.loss != "bce", _probability(0)),
+    "probabilities-all-0": Spoiler(
+        lambda case: case.options.form == "probs" and LOSSES[case.loss].over_classes, _probability(0)
+    ),
     "target-above-1": Spoiler(lambda case: "bce" in case.loss, lambda case: case.but(target=_second(case.target, 2))),
     "target-flat": Spoiler(lambda case: True, lambda case: case.but(target=case.target[:, 0]), ({"layout": "single"},)),
     "vector-weights": Spoiler(

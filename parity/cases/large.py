@@ -49,7 +49,7 @@ def build(spec: Spec, seed: int) -> Case:
         mixed_rows(draft := Draft(f"{loss}/{name}/{start}", seed, kind_of(loss, options), shape, format, start))
         prediction = draft.rounded_prediction().astype(format.carrier)
         if not labelled:
-            return prediction, format.round(draft.right if draft.target is None else draft.target).astype(
+            return prediction, draft.rounded_target(draft.uniform(*shape) if options.target == "soft" else None).astype(
                 format.carrier
             )
         return prediction, draft.labels if options.ignore is None else np.where(

@@ -35,7 +35,7 @@ def _fewer_options(case: Case) -> Iterator[Case]:
         yield case._replace(pos_weight=None, options=options.but(pos_weight=False))
     if options.ignore is not None:
         yield case.but(ignore=None, target=np.where(case.kept, case.target, 0))
-    for name in ("smoothing", "column", "target_dtype", "precision"):
+    for name in ("smoothing", "column", "target_dtype", "precision", "constant"):
         if getattr(options, name) != (default := options._field_defaults[name]):
             yield case.but(**{name: default})
     if options.entry == "config":
@@ -58,12 +58,12 @@ def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
     """The case with only these positions along an axis of the prediction."""
     options, class_axis = case.options, case.options.axis % case.prediction.ndim
     row_axis, classes = axis - (axis > class_axis), axis == class_axis
-    over_classes = LOSSES[case.loss].over_classes
-    if classes and over_classes and len(kept) < 2:
+    has_classes = LOSSES[case.loss].has_classes
+    if classes and has_classes and len(kept) < 2:
         return None
     if not case.labelled:
         target = case.target.take(kept, axis)
-        if classes and over_classes and not np.allclose(target.sum(axis), case.target.sum(axis)):
+        if classes and has_classes and not np.allclose(target.sum(axis), case.target.sum(axis)):
             return None  # targets that no longer sum to 1 would be another finding
     elif classes:
         target = np.where(case.kept, np.searchsorted(kept, case.target), case.target)
@@ -91,7 +91,7 @@ def _plainer_numbers(case: Case) -> Iterator[Case]:
                 yield case.but(prediction=case.format.round(plain))
         if case.labelled and case.target.size > 64 and case.target.any():
             yield case.but(target=np.zeros_like(case.target))
-    for name in ("prediction", "weight", *["target"] * (case.loss == "mse")):
+    for name in ("prediction", "weight", *["target"] * (LOSSES[case.loss].target == "values")):
         if (array := getattr(case, name)) is not None:
             for decimals in (0, 1, 3):
                 with np.errstate(all="ignore"):

@@ -24,6 +24,10 @@ def factors(loss: str) -> dict[str, tuple[Any, ...]]:
     }
 
 
+def plainest(loss: str) -> Options:
+    return Options().but(**{name: values[0] for name, values in factors(loss).items()})
+
+
 def coherent(loss: str, options: Options) -> bool:
     """Whether the options mean anything together."""
     labelled, vector = has_labels(loss, options), options.layout == "vector"

@@ -12,6 +12,7 @@ from ..plan import require_known
 from .reading import MOST_ELEMENTS
 
 FORMS = {"logits": "logits", "probs": "probabilities", "log_probs": "log-probabilities", "values": "values"}
+EXPLAINED = ("bce", "bce_with_logits", "categorical", "cross_entropy", "mse", "nll", "sparse_categorical")
 CHUNK = 1 << 19  # elements
 
 
@@ -51,7 +52,7 @@ class Batch(NamedTuple):
 
 def batch(prediction: Array, target: Array, weight: Array | None, loss: str | None, form: str | None) -> list[Batch]:
     """The readings of the arrays, likeliest first."""
-    require_known("loss", [loss] if loss else [], LOSSES)
+    require_known("loss", [loss] if loss else [], EXPLAINED)
     require_known("kind of input", [form] if form else [], FORMS)
     for name, array in (("predictions", prediction), ("targets", target), ("weights", weight)):
         if array is not None and array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":

@@ -15,7 +15,7 @@ class KernelAdapter(Adapter):
 
     def __init__(self, stock: Adapter, like: str, loader: str) -> None:
         """`loader` is an expression that gives the function, in the worker."""
-        self.stock, self.cost = stock, stock.cost
+        self.stock, self.cost, self.elementwise = stock, stock.cost, stock.elementwise
         self.backend, self.modes, self.devices = stock.backend, stock.modes, stock.devices
         self.modules, self.environment = {**stock.modules, "kernels": ".kernel"}, stock.environment
         self.setup = f"{stock.setup}\nkernel, facts = kernels.adopt(kernels.{loader}, {like})"
@@ -28,8 +28,7 @@ class KernelAdapter(Adapter):
     def keywords(self, spec: Spec, versions: Versions) -> set[str]:
         """The keywords that the case is about, even those that it leaves at their default."""
         options = spec.options if spec.options.ignore is None else spec.options.but(ignore=1)
-        call = self.stock.call(spec._replace(options=options), versions)
-        return {*call.keywords, *(call.construct or ())}
+        return set(self.stock.call(spec._replace(options=options), versions).settings)
 
     def refused(self, spec: Spec, versions: Versions, without: Collection[str] = ()) -> set[str]:
         keywords, taken = self.keywords(spec, versions), self.facts["keywords"]
@@ -44,7 +43,7 @@ class KernelAdapter(Adapter):
         call = self.stock.call(spec, versions)._replace(name=KERNEL)
         if self.facts["constructs"]:
             return call
-        return call._replace(keywords=call.keywords | (call.construct or {}), construct=None)
+        return call._replace(keywords=call.settings, construct=None)
 
     def settings(self, spec: Spec) -> tuple[str, str]:
         return self.stock.settings(spec)

@@ -4,16 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..case import Case, Options
+from ..case import Case, Options, has_labels
 from ..engine.judge import Judge
 from ..engine.subject import Subject
 from ..errors import ParityError
 from ..formats import FORMATS, Array
 from ..losses import LOSSES
+from ..plan import require_known
 from ..versions import NEWEST
-from .stock import stocks
+from .stock import Stock, spellings, stocks
 
-_KERAS_REDUCTIONS = {"sum_over_batch_size": "mean", "mean_with_sample_weight": "weighted_mean", None: "none"}
+Keywords = dict[str, Any]
 
 
 class Expected(NamedTuple):
@@ -33,76 +34,70 @@ def as_array(values: Any) -> Array:
 
 
 def expected(like: str, first: Any, second: Any, **keywords: Any) -> Expected:
-    candidates = stocks(like)
-    name, implementation = (
-        candidates[0].name,
-        min(candidates[0].implementations, key=lambda each: "tensorflow" not in each),
-    )
-    keras, torch, base = name.startswith("keras"), name.startswith("torch"), candidates[0].bases[0]
-    prediction, target = map(as_array, (second, first) if keras or name.startswith("tf.nn") else (first, second))
-    known = _keywords(name, candidates[0].loss, base)
-    if unknown := keywords.keys() - known:
-        raise ParityError(
-            f"{name} takes no {', '.join(sorted(unknown))} here: it takes {', '.join(known) or 'no keywords'}"
-        )
-    form = ("logits" if keywords.get("from_logits") else "probs") if "from_logits" in known else base.form
-    loss = next(stock.loss for stock in candidates if form in LOSSES[stock.loss].formulas)
+    stock, options = _understood(stocks(like), keywords)
+    keras, torch = stock.name.startswith("keras"), stock.name.startswith("torch")
+    prediction, target = map(as_array, (second, first) if keras or stock.name.startswith("tf.nn") else (first, second))
+    if prediction.ndim == 0:
+        raise ParityError("the prediction needs at least one axis")
     dtype = str(keywords.get("dtype") or (prediction.dtype.name if prediction.dtype.name in FORMATS else "float32"))
-    reduction = keywords.get("reduction", "mean" if torch or base.entry == "class" else "none")
-    reduction = _KERAS_REDUCTIONS.get(reduction, reduction) if keras else reduction
-    if dtype not in FORMATS or reduction not in ("none", "sum", "mean", *["weighted_mean"] * keras):
-        raise ParityError(f"unknown {'reduction ' + repr(reduction) if dtype in FORMATS else 'dtype ' + repr(dtype)}")
-    if not 0 <= (smoothing := keywords.get("label_smoothing", 0.0)) <= 1 or prediction.ndim == 0:
-        raise ParityError(
-            "label_smoothing must be from 0 to 1" if prediction.ndim else "the prediction needs at least one axis"
-        )
+    require_known("dtype", [dtype], FORMATS)
 
-    over_classes, format = LOSSES[loss].over_classes, FORMATS[dtype]
+    over_classes, format = LOSSES[stock.loss].over_classes, FORMATS[dtype]
     axis = keywords.get("axis", 1 if torch and over_classes and prediction.ndim > 1 else -1)
-    targets = {each.target == "hard" and LOSSES[loss].target == "labels" for each in candidates[0].bases}
-    labelled = True in targets and (False not in targets or target.shape != prediction.shape)
     x = np.moveaxis(format.round(prediction), axis, -1)
-    ignore = keywords.get("ignore_index", -100) if torch else keywords.get("ignore_class")
-    if labelled:
-        target = _labels(
-            target.squeeze(axis) if keras and target.ndim == x.ndim and target.shape[axis] == 1 else target, x, ignore
-        )
+    takes_labels = {has_labels(stock.loss, base) for base in stock.bases}
+    if True in takes_labels and (False not in takes_labels or target.shape != prediction.shape):
+        ignore = keywords.get("ignore_index", -100) if torch else keywords.get("ignore_class")
+        column = keras and target.ndim == x.ndim and target.shape[axis] == 1
+        target, options = _labels(target.squeeze(axis) if column else target, x, ignore), options.but(ignore=ignore)
     elif target.shape == prediction.shape:
-        target = np.moveaxis(format.round(target), axis, -1)
+        target, options = np.moveaxis(format.round(target), axis, -1), options.but(target="soft")
     else:
         raise ParityError(f"the target has shape {target.shape}, and the prediction {prediction.shape}")
 
-    weight, weights = keywords.get("weight", keywords.get("sample_weight")), "none"
-    if weight is not None:
-        weight, weights = format.round(as_array(weight)), "class" if torch else "row"
-        weight = _spread(weight, x.shape[:-1] if keras else x.shape[-1:] if over_classes else x.shape, "weight", keras)
-    positive = keywords.get("pos_weight")
-    positive = None if positive is None else _spread(format.round(as_array(positive)), x.shape, "pos_weight", False)
-    precision = "mixed" if keras and base.entry == "class" and not keywords.get("dtype") else "plain"
-    options = Options(form, base.entry, reduction, target="hard" if labelled else "soft", weights=weights)
-    options = options.but(ignore=ignore if labelled else None, smoothing=smoothing, precision=precision)
-    case = Case(loss, "", options, dtype, x, target, weight, positive, np.ones(1))
+    if (weight := keywords.get("weight", keywords.get("sample_weight"))) is not None:
+        shape = x.shape[:-1] if keras else x.shape[-1:] if over_classes else x.shape
+        weight = _spread(format.round(as_array(weight)), shape, "weight", keras)
+        options = options.but(weights="class" if torch else "row")
+    if (positive := keywords.get("pos_weight")) is not None:
+        positive = _spread(format.round(as_array(positive)), x.shape, "pos_weight", False)
+    case = Case(stock.loss, "", options, dtype, x, target, weight, positive, np.ones(1))
+    implementation = min(stock.implementations, key=lambda each: "tensorflow" not in each)
     design = Judge.of(implementation, NEWEST, "eager", "cpu").design(Subject(case))
     (value, gradient), (budget, gradient_budget) = map(design.split, design.whole()[:2])
     return Expected(value, np.moveaxis(gradient, -1, axis), budget, np.moveaxis(gradient_budget, -1, axis))
 
 
-def _keywords(name: str, loss: str, base: Options) -> list[str]:
-    """The keywords that the stock function has and the reference can follow."""
-    takes = LOSSES[loss].options
-    if name.startswith("torch"):
-        extras = {
-            "ignore_index": "ignore" in takes,
-            "label_smoothing": loss == "cross_entropy",
-            "pos_weight": "pos_weight" in takes,
-        }
-        return ["weight", "reduction", *(keyword for keyword, has in extras.items() if has)]
-    if name.startswith("keras"):
-        entropy = ["from_logits", "label_smoothing", "axis"] * ("smoothing" in takes) + ["ignore_class"] * (
-            "ignore" in takes
-        )
-        return entropy + ["reduction", "dtype", "sample_weight"] * (base.entry == "class")
-    return ["axis"] * LOSSES[loss].over_classes + ["pos_weight"] * base.pos_weight
+def _understood(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, Options]:
+    """The loss and the options that the keywords ask for. The adapter's own calls say what each keyword means."""
+    name, base = candidates[0].name, candidates[0].bases[0]
+    spelled = [each for stock in candidates for each in spellings(stock)]
+    keras_class = name.startswith("keras") and base.entry == "class"
+    known = {keyword for _, call in spelled for keyword in call} - {"where"}
+    known |= {*["dtype"] * keras_class, *["axis"] * ("from_logits" in known)}
+    if unknown := keywords.keys() - known:
+        takes = ", ".join(sorted(known)) or "no keywords"
+        raise ParityError(f"{name} takes no {', '.join(sorted(unknown))} here: it takes {takes}")
+
+    # A reduction that no call spells is the default.
+    reductions = {call.get("reduction", "default").strip("'"): options.reduction for options, call in spelled}
+    if keras_class:
+        reductions |= {"sum_over_batch_size": "mean", "None": "none"}
+    reduction = str(keywords.get("reduction", "default"))
+    require_known("reduction", [reduction], reductions := {"mean": "mean", **reductions})
+
+    if not 0 <= (smoothing := keywords.get("label_smoothing", 0.0)) <= 1:
+        raise ParityError("label_smoothing must be from 0 to 1")
+    says_constant = {key for options, call in spelled for key in call if call[key] == str(options.constant)}
+    constant = next((keywords[key] for key in says_constant & keywords.keys()), None)
+    if constant is not None and not constant > 0:
+        raise ParityError(f"{' or '.join(says_constant)} must be positive")
+    form = ("logits" if keywords.get("from_logits") else "probs") if "from_logits" in known else base.form
+    precision = "mixed" if keras_class and not keywords.get("dtype") else "plain"
+    options = Options(
+        form, base.entry, reductions[reduction], smoothing=smoothing, precision=precision, constant=constant
+    )
+    return next(stock for stock in candidates if form in LOSSES[stock.loss].formulas), options
 
 
 def _labels(target: Array, x: Array, ignore: int | None) -> Array:

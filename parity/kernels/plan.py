@@ -46,8 +46,9 @@ def _crossed(stock: Stock, dtypes: tuple[str, ...], full: bool, allowed: Allowed
 
 
 def _large(stock: Stock, selection: Selection, allowed: Allowed) -> Iterator[Spec]:
+    plainest = space.plainest(stock.loss).target
     for name, dtype, base in product(selection.sizes, selection.dtypes or ["float32"], stock.bases):
-        for reduction in ("mean", "none") if base.target == "hard" else ():
+        for reduction in ("mean", "none") if base.target == plainest else ():
             specs = (
                 Spec(stock.loss, name, row, dtype) for row in large.variants(stock.loss, base.but(reduction=reduction))
             )

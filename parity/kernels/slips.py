@@ -44,7 +44,7 @@ SLIPS = {
     "gives 0, not NaN, for a mean over nothing": ruling(empty_mean=0.0),
     "sums where it should average": _restated(reduction="sum"),
     "averages where it should sum": _restated(reduction="mean"),
-    "averages over the last axis first": ruling(last_axis_mean=True),
+    "averages over the last axis first": ruling(last_axis="mean"),
     "is half the loss": ruling(factor=0.5),
     "takes no notice of the weights": _restated(weights="none", weight=None),
     "takes no notice of label smoothing": _restated(smoothing=0.0),

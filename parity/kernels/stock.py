@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -47,7 +48,7 @@ def _stocks() -> dict[tuple[str, str], Stock]:
     for adapter, loss in product(ADAPTERS.values(), LOSSES):
         factors = space.factors(loss)
         for values in product(*(factors.get(name, [Options._field_defaults[name]]) for name in _NAMING)):
-            options = Options().but(**dict(zip(_NAMING, values, strict=True)))
+            options = space.plainest(loss).but(**dict(zip(_NAMING, values, strict=True)))
             if adapter.native(loss, options) and (call := plain_call(adapter, loss, options)):
                 implementations[call.name, loss][adapter.name] = bases[call.name, loss][options] = None
     return {key: Stock(key[0], list(implementations[key]), key[1], list(bases[key])) for key in bases}
@@ -59,6 +60,15 @@ def stocks(like: str) -> list[Stock]:
         like = re.sub(pattern, spelling, like)
     require_known("stock function", [like], names())
     return [stock for (name, _), stock in _stocks().items() if name == like]
+
+
+def spellings(stock: Stock) -> Iterator[tuple[Options, dict[str, str]]]:
+    """Each single option that the function takes, with the keywords that say it."""
+    for base, (name, values) in product(stock.bases, space.factors(stock.loss).items()):
+        for options in (base.but(**{name: value}) for value in values):
+            call = plain_call(ADAPTERS[stock.implementations[0]], stock.loss, options)
+            if call and call.name == stock.name:
+                yield options, call.settings
 
 
 def names() -> list[str]:

@@ -25,8 +25,9 @@ from .entry import (
     Y,
     Z,
     class_probabilities,
+    elementwise,
+    entropy_of_probabilities,
     example,
-    over_classes,
 )
 
 EPSILON = 1e-7  # keras.config.epsilon()
@@ -45,7 +46,7 @@ def _clip(case: Case, rules: Rules) -> Rules:
 
 def _near_certain(case: Case) -> bool:
     """Whether clipping could matter."""
-    if case.options.form != "probs":
+    if not entropy_of_probabilities(case):
         return False
     p, margin = case.prediction, 1e-4 + 16 * case.format.u
     return case.options.activation != "none" or not (p.min(initial=1) > margin and p.max(initial=0) < 1 - margin)
@@ -148,8 +149,8 @@ CONVENTIONS = (
         "last-axis-mean",
         "An elementwise loss is averaged over the last axis before any reduction. A vector is one sample.",
         KERAS,
-        lambda case: not over_classes(case),
-        ruling(last_axis_mean=True),
+        elementwise,
+        ruling(last_axis="mean"),
         example("mse", X, T, reduction="sum"),
         Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='none').mean(-1).sum()"),
     ),

@@ -65,6 +65,14 @@ def over_classes(case: Case) -> bool:
     return LOSSES[case.loss].over_classes
 
 
+def elementwise(case: Case) -> bool:
+    return not LOSSES[case.loss].has_classes
+
+
+def entropy_of_probabilities(case: Case) -> bool:
+    return case.options.form == "probs" and (case.loss == "bce" or over_classes(case))
+
+
 def class_logits(case: Case) -> bool:
     return case.options.form == "logits" and over_classes(case)
 

@@ -6,7 +6,7 @@ from .terms import Estimate, Loss, Operands, Rules, Terms, clipped, weigh
 
 
 def from_probabilities(operands: Operands, rules: Rules) -> Terms:
-    x, t, _, blur = operands
+    x, t, blur = operands.x, operands.t, operands.blur
     error = 0.0 if blur is None else blur
     p, slope, doubtful = clipped(x, error, rules)
     error = error * ((slope != 0) | doubtful)

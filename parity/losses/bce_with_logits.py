@@ -7,7 +7,7 @@ from .terms import Estimate, Loss, Operands, Rules, Terms, weigh
 
 
 def from_logits(operands: Operands, rules: Rules) -> Terms:
-    x, t, pos_weight, _ = operands
+    x, t, pos_weight = operands.x, operands.t, operands.pos_weight
     size = np.abs(x)
     tail = np.log1p(np.exp(-size))
     if_yes, if_no = np.maximum(-x, 0) + tail, np.maximum(x, 0) + tail

@@ -9,7 +9,7 @@ from .terms import Estimate, Loss, Operands, Rules, Terms, clipped, sum_error, t
 def from_probabilities(operands: Operands, rules: Rules) -> Terms:
     if rules.renormalise == "after":
         return _clipped_then_renormalised(operands, rules)
-    x, t, _, blur = operands
+    x, t, blur = operands.x, operands.t, operands.blur
     p, error = x, (0.0 if blur is None else blur)
     if rules.renormalise == "before":
         mass = total(x)

@@ -20,7 +20,7 @@ def surprisal(x: Array, rules: Rules) -> tuple[Array, Array, Array]:
 
 
 def from_logits(operands: Operands, rules: Rules) -> Terms:
-    x, t, _, blur = operands
+    x, t, blur = operands.x, operands.t, operands.blur
     p, nats, nats_error = surprisal(x, rules)
     if blur is not None:
         nats_error = nats_error + blur + total(weigh(p, blur))

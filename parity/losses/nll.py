@@ -7,7 +7,7 @@ from .terms import Estimate, Loss, Operands, Rules, Terms, total, weigh
 
 
 def from_log_probabilities(operands: Operands, rules: Rules) -> Terms:
-    x, t, _, blur = operands
+    x, t, blur = operands.x, operands.t, operands.blur
     error = rules.u * np.abs(x) + (0 if blur is None else blur)
     value = Estimate(-total(weigh(t, x))[..., 0], total(weigh(np.abs(t), error))[..., 0])
     return Terms(value, Estimate(-t, rules.u * np.abs(t)))

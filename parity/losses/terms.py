@@ -47,8 +47,8 @@ class Rules(NamedTuple):
     log_shift: float = 0.0  # added to a probability inside the logarithm
     log_floor: float = -np.inf
     variance_floor: float = 0.0  # least p(1-p) in the gradient of binary cross-entropy
-    last_axis_mean: bool = False
-    denominator: str = "kept"  # or "weights", "given_weights" or "rows"
+    last_axis: str = "keep"  # or "mean" or "sum", for a loss whose formula is elementwise
+    denominator: str = "kept"  # or "weights", "given_weights", "rows" or "first_axis"
     empty_mean: float = np.nan
     factor: float = 1.0
 
@@ -69,6 +69,7 @@ class Operands(NamedTuple):
     t: Array  # dense and smoothed; for a loss over classes, class weights are multiplied in
     pos_weight: Any = 1.0
     blur: Any = None  # bounds the absolute error that x already has
+    constant: float | None = None  # the loss's own, such as a threshold; None for its default
 
 
 Formula = Callable[[Operands, Rules], Terms]
@@ -78,10 +79,16 @@ class Loss(NamedTuple):
     name: str
     target: str  # "labels", "distribution", "binary" or "values"
     formulas: Mapping[str, Formula]  # by form of prediction
-    options: dict[str, tuple[Any, ...]]  # what it takes beyond the options that all losses share
+    options: dict[str, tuple[Any, ...]]  # beyond those that all losses share, or in their place; the plainest first
+    summed: bool = False  # its formula is elementwise, and a row's loss is the sum
 
     @property
     def over_classes(self) -> bool:
+        """Whether its formula gives one value a row."""
+        return self.has_classes and not self.summed
+
+    @property
+    def has_classes(self) -> bool:
         return self.target in ("labels", "distribution")
 
 

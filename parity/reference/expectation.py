@@ -10,6 +10,7 @@ import numpy as np
 
 from ..case import Case
 from ..formats import FLOAT32, Array
+from ..losses import LOSSES
 from ..losses.terms import MULTIPLIER, Estimate, Rules, Terms
 from .blocks import blocks, in_parallel, is_split
 from .pipeline import trained
@@ -141,7 +142,8 @@ class _Streamed:
 
 
 def _ruled(case: Case, effects: Sequence[Effect]) -> tuple[Case, Rules]:
-    rules = Rules(FLOAT32 if case.options.precision == "mixed" and case.format.half else case.format)
+    mixed = case.options.precision == "mixed" and case.format.half
+    rules = Rules(FLOAT32 if mixed else case.format, last_axis="sum" if LOSSES[case.loss].summed else "keep")
     for effect in effects:
         case = effect.case(case) if effect.case else case
         rules = effect.rules(case, rules) if effect.rules else rules

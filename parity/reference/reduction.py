@@ -42,7 +42,11 @@ def term_weights(case: Case) -> Any:
 
 def _folds(case: Case, rules: Rules) -> bool:
     """Whether elementwise terms become one value a row."""
-    return rules.last_axis_mean and not LOSSES[case.loss].over_classes
+    return rules.last_axis != "keep" and not LOSSES[case.loss].over_classes
+
+
+def _fold_divisor(case: Case, rules: Rules) -> float:
+    return np.float64(case.classes if rules.last_axis == "mean" else 1)
 
 
 def value_shape(case: Case, rules: Rules) -> tuple[int, ...]:
@@ -57,6 +61,8 @@ def denominator(case: Case, rules: Rules) -> tuple[float, float]:
     """What the batch's mean divides by, and the relative error of that."""
     case = case.batch
     shape, masked = value_shape(case, rules), case.options.ignore is not None and rules.denominator != "rows"
+    if rules.denominator == "first_axis":
+        return float(len(case.prediction)), 0.0
     by_weight = case.options.reduction == "weighted_mean" or rules.denominator == "weights"
     if case.weight is None or not by_weight:
         return float(np.count_nonzero(case.kept) if masked else math.prod(shape)), 0.0
@@ -117,7 +123,7 @@ def weighted(case: Case, rules: Rules, value: Estimate) -> Estimate:
     value = rounded(value, rules)
     if (weights := term_weights(case)) is not None:
         value = rounded(value.times(weights), rules)
-    return rounded(_summed(value, rules).times(1 / np.float64(case.classes)), rules) if _folds(case, rules) else value
+    return rounded(_summed(value, rules).times(1 / _fold_divisor(case, rules)), rules) if _folds(case, rules) else value
 
 
 def finished(case: Case, rules: Rules, terms: Estimate | list[Subtotal]) -> Estimate:
@@ -140,7 +146,7 @@ def backward(case: Case, rules: Rules, local: Estimate) -> Estimate:
     """The gradient of the loss, times the upstream gradient, from that of the unreduced terms."""
     options, weights, folds = case.options, term_weights(case), _folds(case, rules)
     slope: Any = rules.factor if weights is None else rules.factor * weights  # d(loss) / d(unreduced term)
-    slope, error = slope / np.float64(case.classes) if folds else slope, 0.0
+    slope, error = slope / _fold_divisor(case, rules) if folds else slope, 0.0
     if options.reduction == "none":
         shape = value_shape(case, rules)
         places = case.first_row * math.prod(shape[1:]) + np.arange(math.prod(shape))

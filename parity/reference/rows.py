@@ -33,10 +33,10 @@ def unreduced(case: Case, rules: Rules) -> Terms:
         x, t = np.asfortranarray(x), np.asfortranarray(t)
     pos_weight = 1.0 if case.pos_weight is None else case.pos_weight
     if options.activation == "none":
-        terms = formula(Operands(x, t, pos_weight), rules)
+        terms = formula(Operands(x, t, pos_weight, None, options.constant), rules)
     else:
         output, backward = ACTIVATIONS[options.activation](x, rules)
-        value, gradient = formula(Operands(output.exact, t, pos_weight, output.unit), rules)
+        value, gradient = formula(Operands(output.exact, t, pos_weight, output.unit, options.constant), rules)
         terms = Terms(value, backward(gradient))
     if options.ignore is None or not (ignored := ~case.kept).any():
         return terms

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from ..case import Options, read_options
+from ..losses import LOSSES
 
 FORMS = {"logits": "from logits", "probs": "from probabilities", "log_probs": "from log-probabilities"}
 ENTRIES = {"function": "the function", "class": "the class", "config": "rebuilt from its config"}
@@ -33,7 +34,17 @@ def _option_traits(text: str) -> tuple[str, ...]:
         FORMS.get(options.form, ""): options.form in FORMS,
         "(N,) against (N,1)": options.column,
     }
-    named = ("reduction", "layout", "target", "target_dtype", "weights", "ignore", "activation", "precision")
+    named = (
+        "reduction",
+        "layout",
+        "target",
+        "target_dtype",
+        "weights",
+        "ignore",
+        "activation",
+        "precision",
+        "constant",
+    )
     exact = (f"{name}={value}" for name in named if (value := getattr(options, name)) != Options._field_defaults[name])
     return (*(trait for trait, holds in broad.items() if holds), *exact)
 
@@ -46,7 +57,7 @@ def _family_traits(family: str) -> tuple[str, ...]:
 
 def traits(check_id: str) -> tuple[str, ...]:
     _, loss, family, options, dtype, mode, device = check_id.split("/")
-    labels = loss in ("cross_entropy", "nll", "sparse_categorical") and "target=" not in options
+    labels = loss in LOSSES and LOSSES[loss].target == "labels" and "target=" not in options
     broad = ("labels",) * labels + ("half precision",) * dtype.endswith("16") + ("traced",) * (mode != "eager")
     return (*_option_traits(options), *broad, *_family_traits(family), dtype, f"{mode} mode", f"on {device}")
 

@@ -23,6 +23,8 @@ from ..entry import (
     UNREDUCED,
     Entry,
     Remedy,
+    elementwise,
+    entropy_of_probabilities,
     example,
     over_classes,
 )
@@ -210,7 +212,7 @@ DEFECTS = (
         "float16-long-axis-has-no-gradient",
         "The gradient of the last-axis mean divides by a float16 length, so past 65,504 elements it is 0.",
         (K_TF,),
-        lambda case: in_float16(case) and not over_classes(case) and case.classes > LARGEST,
+        lambda case: in_float16(case) and elementwise(case) and case.classes > LARGEST,
         Effect(gradient=lambda case, _, gradient: gradient.where(True, 0.0)),
         example("mse", np.full((1, 65536), 8), np.zeros((1, 65536)), "float16", **UNREDUCED),
         Remedy(K_TF, IN_FLOAT32.format("MeanSquaredError(None)", "float16")),
@@ -278,7 +280,7 @@ DEFECTS = (
         "The logarithm's gradient overflows float16 below p = 1.5e-5, and leaves inf or NaN where the right "
         "gradient is small.",
         (K_TF, K_JAX),
-        somewhere(_tiny_probability, lambda case: case.options.form == "probs" and in_float16(case)),
+        somewhere(_tiny_probability, lambda case: entropy_of_probabilities(case) and in_float16(case)),
         may_break_at(gradient=_tiny_probability),
         example("categorical", [[0, 1e-6, 1]], [[1, 0, 0]], "float16", form="probs"),
         Remedy(K_JAX, IN_FLOAT32.format("CategoricalCrossentropy()", "float16")),

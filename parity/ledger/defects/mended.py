@@ -7,7 +7,18 @@ from ...formats import Array
 from ...losses.terms import Rules, Terms
 from ...reference.expectation import Effect
 from ...reference.rows import dense_target, unreduced
-from ..entry import K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Entry, example, over_classes
+from ..entry import (
+    K_TF,
+    K_TORCH,
+    KERAS,
+    OPTAX,
+    UNREDUCED,
+    Entry,
+    elementwise,
+    entropy_of_probabilities,
+    example,
+    over_classes,
+)
 from .half import LARGEST, NEARLY_LARGEST
 from .infinities import masked_without_mass
 from .symptoms import in_float16, may_break_at, nan_at, somewhere
@@ -90,7 +101,7 @@ DEFECTS = (
         "float16-row-total-overflows",
         "The last-axis mean keeps its total and its count in float16, so past 65,504 it gives inf, 0 or NaN.",
         (K_TF,),
-        lambda case: in_float16(case) and not over_classes(case),
+        lambda case: in_float16(case) and elementwise(case),
         Effect(rows=_row_total_overflows),
         example("mse", [[200, 200]], [[0, 0]], "float16", **UNREDUCED),
         versions=KERAS_2,
@@ -118,7 +129,7 @@ DEFECTS = (
         "compiled-clip-drops-nan",
         "Under XLA the clip turns a NaN probability into 1e-7, so the loss is finite.",
         (K_TF,),
-        lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
+        lambda case: entropy_of_probabilities(case) and np.isnan(case.prediction).any(),
         Effect(rows=_nan_as_zero),
         example("sparse_categorical", [[0.5, np.nan]], [1], form="probs"),
         versions=("tensorflow<2.22",),
