@@ -12,6 +12,9 @@ NAMES = {
     "bce": ("binary_crossentropy", "BinaryCrossentropy"),
     "bce_with_logits": ("binary_crossentropy", "BinaryCrossentropy"),
     "mse": ("mean_squared_error", "MeanSquaredError"),
+    "l1": ("mean_absolute_error", "MeanAbsoluteError"),
+    "huber": ("huber", "Huber"),
+    "kl_divergence": ("kl_divergence", "KLDivergence"),
 }
 REDUCTIONS = {"none": "none", "sum": "sum", "count_mean": "mean", "weighted_mean": "mean_with_sample_weight"}
 
@@ -35,6 +38,7 @@ class Keras(Adapter):
         options, sparse = spec.options, _native(spec) == "sparse_categorical"
         yield self.backend != "tensorflow" and versions.meet("keras<3"), "this backend"
         yield options.entry == "variant", "such an entry point"
+        yield spec.loss == "kl_divergence" and options.form != "probs", "this loss on log-probabilities"
         yield options.pos_weight, "a weight for positives"
         yield options.weights == "class" and not sparse, "class weights without labels"
         yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
@@ -85,6 +89,7 @@ class Keras(Adapter):
             ignore_class=options.ignore,
             axis=options.axis != -1 and options.axis,
             label_smoothing=options.smoothing or None,
+            delta=options.constant,
         )
         if options.entry == "function":
             return Call(f"keras.losses.{function}", ("target", prediction), keywords)

@@ -23,6 +23,7 @@ class NumPy(Adapter):
         yield options.entry != "function", "such an entry point"
         yield options.reduction not in ("none", "sum", "mean"), "such a reduction"
         yield options.column or options.weights == "column", "a way to reconcile (N,) and (N,1)"
+        yield LOSSES[spec.loss].summed and options.weights == "class", "class weights for this loss"
         yield options.precision != "plain", "mixed precision"
 
     def call(self, spec: Spec, versions: Versions) -> Call:
@@ -35,6 +36,8 @@ class NumPy(Adapter):
             row_weight=options.weights in ("row", "scalar") and "weight",
             pos_weight=options.pos_weight and "pos_weight",
             ignore=options.ignore,
+            delta=options.constant,
+            logarithms=spec.loss == "kl_divergence" and options.form == "log_probs",
             smoothing=options.smoothing or None,
             reduction=options.reduction != "none" and repr(options.reduction),
         )

@@ -7,7 +7,12 @@ from ..losses import LOSSES
 from ..versions import Versions
 from .base import JAX_FLOAT64, Adapter, Call, Inputs, Table, given, written
 
-NAMES = {"bce_with_logits": "sigmoid_binary_cross_entropy", "mse": "squared_error"}
+NAMES = {
+    "bce_with_logits": "sigmoid_binary_cross_entropy",
+    "mse": "squared_error",
+    "huber": "huber_loss",
+    "kl_divergence": "kl_divergence",
+}
 VARIANTS = {"mse": "l2_loss"}
 
 
@@ -20,7 +25,7 @@ class Optax(Adapter):
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options, labelled = spec.options, has_labels(spec.loss, spec.options)
         dense = LOSSES[spec.loss].over_classes and not labelled
-        yield options.form in ("probs", "log_probs"), "a loss on this form of prediction"
+        yield options.form == "probs" or spec.loss == "nll", "a loss on this form of prediction"
         yield options.entry not in ("function", "variant"), "such an entry point"
         yield options.reduction != "none" or options.weights != "none" or options.pos_weight, "reductions and weights"
         yield options.column, "a way to reconcile (N,) and (N,1)"
@@ -54,7 +59,11 @@ class Optax(Adapter):
             name = (VARIANTS if variant else NAMES)[spec.loss]
         if options.smoothing:
             target = written("optax.smooth_labels", (target, str(options.smoothing)), axis)
-        return Call(f"optax.{name}", ("prediction", target), axis | given(where=options.ignore is not None and "kept"))
+        return Call(
+            f"optax.{name}",
+            ("prediction", target),
+            axis | given(where=options.ignore is not None and "kept", delta=options.constant),
+        )
 
 
 ADAPTERS = (Optax(),)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import portable
-from ..case import Case, Spec, has_labels
+from ..case import Case, Options, Spec, has_labels
 from ..losses import LOSSES
 from ..versions import Versions
 from .base import Adapter, Call, Inputs, Table, given, training, written
@@ -14,7 +14,11 @@ NAMES = {
     "bce": ("binary_cross_entropy", "BCELoss"),
     "bce_with_logits": ("binary_cross_entropy_with_logits", "BCEWithLogitsLoss"),
     "mse": ("mse_loss", "MSELoss"),
+    "l1": ("l1_loss", "L1Loss"),
+    "huber": ("huber_loss", "HuberLoss"),
+    "kl_divergence": ("kl_div", "KLDivLoss"),
 }
+REDUCTIONS = {"none": "none", "sum": "sum", "mean": "mean"}
 
 
 def _native(spec: Spec) -> str:
@@ -22,6 +26,10 @@ def _native(spec: Spec) -> str:
     if spec.loss in NAMES:
         return spec.loss
     return "nll" if spec.loss == "sparse_categorical" and spec.options.form != "logits" else "cross_entropy"
+
+
+def _reductions(spec: Spec) -> dict[str, str]:
+    return REDUCTIONS | {"count_mean": "batchmean"} if spec.loss == "kl_divergence" else REDUCTIONS
 
 
 class Torch(Adapter):
@@ -32,8 +40,10 @@ class Torch(Adapter):
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options, over_classes, native = spec.options, LOSSES[spec.loss].over_classes, _native(spec)
-        yield options.entry not in ("function", "class"), "such an entry point"
-        yield options.reduction not in ("none", "sum", "mean"), "such a reduction"
+        smooth_l1 = (native, options.entry, options.weights) == ("huber", "variant", "none")
+        yield options.entry not in ("function", "class") and not smooth_l1, "such an entry point"
+        yield options.reduction not in _reductions(spec), "such a reduction"
+        yield native == "kl_divergence" and options.weights != "none", "weights for this loss"
         yield options.column, "a way to reconcile (N,) and (N,1)"
         yield options.target_dtype != "natural", "other target dtypes than int64 labels and floats"
         yield options.weights in ("row", "column", "scalar") and over_classes, "sample weights for this loss"
@@ -46,14 +56,17 @@ class Torch(Adapter):
             yield options.entry == "class" or versions.meet("torch<2.6"), "weights for this loss"
         yield spec.dtype in ("float16", "bfloat16") and versions.meet("torch<2.3"), "half-precision losses"
 
+    def native(self, loss: str, options: Options) -> bool:
+        return loss in NAMES and not (options.form == "probs" and LOSSES[loss].has_classes)
+
     def supplied(self, case: Case) -> Case:
-        """torch has no cross-entropy on probabilities: it gets their logarithms."""
-        if case.options.form != "probs" or not LOSSES[case.loss].over_classes or case.family == "pipeline":
+        """torch has no loss over classes on probabilities: it gets their logarithms."""
+        if case.options.form != "probs" or not LOSSES[case.loss].has_classes or case.family == "pipeline":
             return case
         logarithms = case.format.round(portable.log(case.prediction))
         if case.labelled:
             return case.but(loss="nll", form="log_probs", prediction=logarithms)
-        return case.but(form="logits", prediction=logarithms)
+        return case.but(form="logits" if LOSSES[case.loss].over_classes else "log_probs", prediction=logarithms)
 
     def inputs(self, case: Case) -> Inputs:
         inputs = super().inputs(case)
@@ -73,9 +86,11 @@ class Torch(Adapter):
             weight=options.weights != "none" and "weight",
             pos_weight=options.pos_weight and "pos_weight",
             ignore_index=options.ignore if options.ignore != -100 else None,
-            reduction=options.reduction != "mean" and repr(options.reduction),
+            reduction=options.reduction != "mean" and repr(_reductions(spec)[options.reduction]),
             label_smoothing=options.smoothing or None,
         )
+        function, constant = ("smooth_l1_loss", "beta") if options.entry == "variant" else (function, "delta")
+        keywords |= given(**{constant: options.constant})
         mixed = options.precision == "mixed" and spec.dtype != "float64"
         context = f"torch.autocast(device, torch.{spec.dtype})" if mixed else ""
         if options.entry == "class":

@@ -35,7 +35,8 @@ class Stock(NamedTuple):
 def plain_call(adapter: Adapter, loss: str, options: Options) -> Call | None:
     """The adapter's call, if it hands the inputs straight to one function."""
     spec = Spec(loss, "", options, "float32")
-    if not space.coherent(loss, options) or options.entry == "config" or adapter.unsupported(spec, NEWEST):
+    usable = space.coherent(loss, options) and adapter.native(loss, options) and options.entry != "config"
+    if not usable or adapter.unsupported(spec, NEWEST):
         return None
     call = adapter.call(spec, NEWEST)
     return call if set(call.arguments) == {"prediction", "target"} and not call.context else None
@@ -49,7 +50,7 @@ def _stocks() -> dict[tuple[str, str], Stock]:
         factors = space.factors(loss)
         for values in product(*(factors.get(name, [Options._field_defaults[name]]) for name in _NAMING)):
             options = space.plainest(loss).but(**dict(zip(_NAMING, values, strict=True)))
-            if adapter.native(loss, options) and (call := plain_call(adapter, loss, options)):
+            if call := plain_call(adapter, loss, options):
                 implementations[call.name, loss][adapter.name] = bases[call.name, loss][options] = None
     return {key: Stock(key[0], list(implementations[key]), key[1], list(bases[key])) for key in bases}
 

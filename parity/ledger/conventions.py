@@ -1,11 +1,12 @@
 """Differences by design. Each is asserted wherever its condition holds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..case import Case
-from ..formats import FLOAT32
+from ..formats import FLOAT32, Array
 from ..losses.terms import Estimate, Rules, Terms
 from ..reference.expectation import Effect, ruling
 from ..reference.reduction import label_weights
@@ -50,6 +51,30 @@ def _near_certain(case: Case) -> bool:
         return False
     p, margin = case.prediction, 1e-4 + 16 * case.format.u
     return case.options.activation != "none" or not (p.min(initial=1) > margin and p.max(initial=0) < 1 - margin)
+
+
+def least_probability(case: Case) -> float:
+    """The clip's lower bound, in the precision that Keras computes in."""
+    return float((FLOAT32 if case.options.precision == "mixed" else case.format).round(EPSILON))
+
+
+def kl_clipping(least: Callable[[Case], float]) -> Effect:
+    return Effect(
+        case=lambda case: case._replace(target=np.clip(case.target, least(case), 1)),
+        rules=lambda case, rules: rules._replace(clip=(least(case), 1.0)),
+    )
+
+
+def _reaches_clip(case: Case, array: Array) -> bool:
+    return not (array.min(initial=0.5) > 2 * least_probability(case) and array.max(initial=0.5) < 1 - 1e-4)
+
+
+def _clipped_somewhere(case: Case) -> bool:
+    return _near_certain(case) or (case.loss == "kl_divergence" and _reaches_clip(case, case.prediction))
+
+
+def _falling_at_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return terms._replace(gradient=terms.gradient.where(case.prediction == case.target, -1.0))
 
 
 def smoothed_apart(case: Case, rules: Rules, label_part: Terms | None = None, **changes: Any) -> Terms:
@@ -112,9 +137,9 @@ CONVENTIONS = (
     Entry(
         "mean-over-weights",
         "The mean divides by the sum of the weights, not by the number of terms: with class weights and labels "
-        "(but not one-hot targets), and in `mse_loss` (but not in the binary losses).",
+        "(but not one-hot targets), and in `mse_loss` and `l1_loss` (but not in `huber_loss` or the binary losses).",
         (TORCH,),
-        lambda case: case.options.mean and case.weight is not None and (case.labelled or case.loss == "mse"),
+        lambda case: case.options.mean and case.weight is not None and (case.labelled or case.loss in ("mse", "l1")),
         ruling(denominator="weights"),
         example("cross_entropy", Z, Y, weights="class", weight=[1, 2, 5]),
         Remedy(
@@ -200,7 +225,7 @@ CONVENTIONS = (
         "half-slope-at-clip",
         "Exactly at a bound of the clip, the gradient is halved.",
         (K_JAX,),
-        _near_certain,
+        _clipped_somewhere,
         ruling(clip_slope=0.5),
         example("bce", [[EPSILON]], [[1]]),
     ),
@@ -208,7 +233,7 @@ CONVENTIONS = (
         "no-slope-at-clip",
         "Exactly at a bound of the clip, the gradient is 0: `torch.clamp` passed it on in earlier releases.",
         (K_TORCH,),
-        _near_certain,
+        _clipped_somewhere,
         ruling(clip_slope=0.0),
         example("bce", [[EPSILON]], [[1]]),
         versions=("torch>=2.14",),
@@ -312,5 +337,55 @@ CONVENTIONS = (
         ruling(factor=0.5),
         example("mse", X, T, **{**UNREDUCED, "entry": "variant"}),
         Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='none') / 2"),
+    ),
+    Entry(
+        "abs-slope-at-zero",
+        "Where the error is exactly 0, the absolute error has the gradient -1, not 0, so a perfect fit is pushed away.",
+        (K_JAX,),
+        lambda case: case.loss == "l1" and (FLOAT32.round(case.prediction) == FLOAT32.round(case.target)).any(),
+        Effect(rows=_falling_at_zero),
+        example("l1", [[1, 2]], [[1, 0]]),
+        Remedy(TORCH, "torch.where(target >= prediction, target - prediction, prediction - target).mean()"),
+    ),
+    Entry(
+        "smooth-l1-over-beta",
+        "`smooth_l1_loss` is Huber's loss divided by its threshold.",
+        (TORCH,),
+        lambda case: case.loss == "huber" and case.options.entry == "variant" and case.options.constant,
+        Effect(rules=lambda case, rules: rules._replace(factor=1 / (case.options.constant or 1))),
+        example("huber", X, T, entry="variant", constant=2.5),
+        Remedy(K_TF, "keras.losses.Huber(2.5)(target, prediction) / 2.5"),
+    ),
+    Entry(
+        "kl-by-element",
+        "`kl_div` does not add up a row: unreduced it gives each term, and its mean divides by the classes too.",
+        (TORCH,),
+        lambda case: case.loss == "kl_divergence",
+        ruling(last_axis="keep"),
+        example("kl_divergence", [[-1, -2, -0.7]], [[0.5, 0.25, 0.25]], target="soft"),
+        Remedy(OPTAX, "optax.kl_divergence(prediction, target).mean() / prediction.shape[-1]"),
+    ),
+    Entry(
+        "batchmean-by-first-axis",
+        "`batchmean` divides by the length of the first axis, so over sequences it is no mean over tokens.",
+        (TORCH,),
+        lambda case: case.loss == "kl_divergence" and case.options.reduction == "count_mean",
+        ruling(denominator="first_axis"),
+        example("kl_divergence", [[[-1, -2], [-2, -1]]], [[[1, 0], [1, 0]]], layout="sequence", reduction="count_mean"),
+        Remedy(OPTAX, "optax.kl_divergence(prediction, target).sum() / len(prediction)"),
+    ),
+    Entry(
+        "kl-clips-both",
+        "KL divergence clips the probabilities and the targets to [1e-7, 1], so a target of 0 counts a little.",
+        KERAS,
+        lambda case: (
+            case.loss == "kl_divergence" and any(_reaches_clip(case, each) for each in (case.prediction, case.target))
+        ),
+        kl_clipping(least_probability),
+        example("kl_divergence", [[0, 1]], [[1, 0]], form="probs"),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.kl_div(prediction.clamp(1e-7, 1).log(), target.clamp(1e-7, 1), reduction='batchmean')",
+        ),
     ),
 )

@@ -75,6 +75,20 @@ def mse(x: Any, t: Any) -> tuple[Any, Any]:
     return (x - t) ** 2, 2 * (x - t)
 
 
+def l1(x: Any, t: Any) -> tuple[Any, Any]:
+    return np.abs(x - t), np.sign(x - t)
+
+
+def huber(x: Any, t: Any, delta: float = 1.0) -> tuple[Any, Any]:
+    error, knee = np.abs(x - t), x.dtype.type(delta)
+    return np.where(error <= knee, error * error / 2, knee * (error - knee / 2)), np.clip(x - t, -knee, knee)
+
+
+def kl_divergence(x: Any, t: Any, logarithms: bool = False) -> tuple[Any, Any]:
+    value, gradient = nll((x if logarithms else np.log(x)) - np.log(t), t)
+    return value, gradient if logarithms else -_ratio(t, x)
+
+
 def loss(
     x: Any,
     target: Any,
@@ -89,7 +103,7 @@ def loss(
     reduction: str = "none",
     **options: Any,
 ) -> Result:
-    over_classes = formula in (nll, cross_entropy, categorical)
+    over_classes = formula in (nll, cross_entropy, categorical, kl_divergence)
     x, kept = np.moveaxis(x, axis, -1), np.array(True)
     if target.ndim < x.ndim and over_classes:
         kept, target = target != ignore, target[..., None] == np.arange(x.shape[-1])

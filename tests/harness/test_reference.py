@@ -33,6 +33,12 @@ def row_losses(case, row, index, clip=None, renormalise="never"):
         row = [x / mp.fsum(row) for x in row]
     if case.loss == "mse":
         return [w * (x - t) ** 2 for x, t, w in zip(row, target, weight, strict=True)]
+    if case.loss in ("l1", "huber"):
+        errors, delta = [abs(x - t) for x, t in zip(row, target, strict=True)], mp.mpf(options.constant or 1)
+        return errors if case.loss == "l1" else [e * e / 2 if e <= delta else delta * (e - delta / 2) for e in errors]
+    if case.loss == "kl_divergence":
+        logs = row if options.form == "log_probs" else map(mp.log, row)
+        return [mp.fsum(t * (mp.log(t) - x) for x, t in zip(logs, target, strict=True) if t)]
     if "bce" in case.loss:
         target = [t * (1 - smoothing) + smoothing / 2 for t in target]
         positive = np.ones(classes) if case.pos_weight is None else case.pos_weight
@@ -89,6 +95,13 @@ CASES = [
     *(
         ("categorical", family, {"form": "probs", "target": "soft"})
         for family in ("ordinary", "confident", "unnormalised")
+    ),
+    *(("l1", family, {"weights": "row"}) for family in ("ordinary", "offset+1e8", "small")),
+    *(("huber", family, {"constant": delta}) for family in ("ordinary", "kinks", "small") for delta in (None, 0.1)),
+    *(
+        ("kl_divergence", family, {"form": form, "target": target, "reduction": "mean"})
+        for family, target in (("ordinary", "hard"), ("confident", "soft"), ("matching", "soft"))
+        for form in ("log_probs", "probs")
     ),
     ("categorical", "unnormalised-targets", {"target": "soft"}),
     ("nll", "extreme", {"weights": "class", "ignore": 1}),

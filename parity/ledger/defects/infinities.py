@@ -4,7 +4,6 @@ import numpy as np
 
 from ...case import Case
 from ...formats import Array
-from ...reference.expectation import Effect
 from ...reference.rows import dense_target
 from ..entry import (
     K_JAX,
@@ -17,11 +16,10 @@ from ..entry import (
     UNREDUCED,
     Entry,
     Remedy,
-    entropy_of_probabilities,
     example,
     over_classes,
 )
-from .symptoms import nan_at, scores, somewhere
+from .symptoms import nan_at, scores, slope_at, somewhere
 
 INF = np.inf
 
@@ -86,8 +84,8 @@ DEFECTS = (
         "clip-hides-nan",
         "The clip gives a NaN probability the gradient 0, though the loss is NaN. On torch, only when compiled.",
         (K_TF, K_TORCH),
-        lambda case: entropy_of_probabilities(case) and np.isnan(case.prediction).any(),
-        Effect(rows=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(np.isnan(scores(case)), 0.0))),
+        lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
+        slope_at(lambda case: np.isnan(scores(case)), 0.0),
         example("bce", [[np.nan]], [[1]]),
         shown_by=(K_TF,),
     ),

@@ -27,7 +27,7 @@ from ..entry import (
     entropy_of_probabilities,
     example,
 )
-from .symptoms import IN_FLOAT32, in_half, nan_at, one_logit, scores
+from .symptoms import IN_FLOAT32, in_half, in_own_format, nan_at, one_logit, scores, slope_at, weighted_under_autocast
 
 
 def _labels_rounded(case: Case) -> Array:
@@ -76,20 +76,12 @@ def _target_summed_in_half(case: Case, rules: Rules, terms: Terms) -> Terms:
     return Terms(terms.value, terms.gradient._replace(unit=terms.gradient.unit + lost))
 
 
-def _weighted_mse_under_autocast(case: Case) -> bool:
-    return case.loss == "mse" and case.weight is not None and case.format.half and not in_half(case)
-
-
-def _in_own_format(case: Case, rules: Rules) -> Rules:
-    return rules._replace(format=case.format)
-
-
 def _plain_float64(case: Case) -> bool:
     return case.dtype == "float64" and case.options.precision == "plain"
 
 
 def _bounds_in_float32(case: Case, rules: Rules) -> Rules:
-    return rules._replace(format=FLOAT32, clip=rules.clip and _float32_bounds())
+    return rules._replace(format=FLOAT32, clip=rules.clip and tuple(FLOAT32.round(rules.clip)))
 
 
 _WEIGHTED_MSE = example(
@@ -218,11 +210,7 @@ DEFECTS = (
         "Compiled for a GPU, only the backward pass rounds the label. Past the last class, the gradient is 0.",
         (K_TORCH,),
         lambda case: _casts_labels(case) and _past_the_last(case).any(),
-        Effect(
-            rows=lambda case, _, terms: terms._replace(
-                gradient=terms.gradient.where(_past_the_last(case)[..., None], 0.0)
-            )
-        ),
+        slope_at(lambda case: _past_the_last(case)[..., None], 0.0),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
         modes=("compiled",),
         devices=("cuda",),
@@ -266,18 +254,21 @@ DEFECTS = (
         "weighted-mse-ignores-autocast",
         "Under autocast `mse_loss` computes in float32, but not when it is given weights.",
         (TORCH,),
-        _weighted_mse_under_autocast,
-        Effect(rules=_in_own_format),
+        lambda case: case.loss == "mse" and weighted_under_autocast(case),
+        Effect(rules=in_own_format),
         _WEIGHTED_MSE,
         Remedy(TORCH, _FLOAT_MSE.format("none")),
         devices=("cpu",),
     ),
     Entry(
         "weighted-mse-hides-half-precision",
-        "On a GPU the result is float32, which hides that the difference was rounded to half precision.",
+        "On a GPU that result, and a weighted sum or mean of `l1_loss`, is float32, which hides the rounding.",
         (TORCH,),
-        _weighted_mse_under_autocast,
-        Effect(rules=_in_own_format, dtype="float32"),
+        lambda case: (
+            (case.loss == "mse" or (case.loss == "l1" and case.options.reduction != "none"))
+            and weighted_under_autocast(case)
+        ),
+        Effect(rules=in_own_format, dtype="float32"),
         _WEIGHTED_MSE.but(reduction="sum"),
         Remedy(TORCH, _FLOAT_MSE.format("sum")),
         devices=("cuda",),
@@ -287,7 +278,7 @@ DEFECTS = (
         "Under autocast on a GPU, `cross_entropy` returns float32 but rounds the log-softmax to half precision.",
         (TORCH,),
         lambda case: class_logits(case) and case.format.half and not in_half(case),
-        Effect(rules=_in_own_format, dtype="float32"),
+        Effect(rules=in_own_format, dtype="float32"),
         example("cross_entropy", Z, Y, "bfloat16", precision="mixed"),
         Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction.float(), target)"),
         devices=("cuda",),

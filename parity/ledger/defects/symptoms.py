@@ -7,7 +7,7 @@ import numpy as np
 
 from ...case import Case
 from ...formats import Array
-from ...losses.terms import Terms
+from ...losses.terms import Rules, Terms
 from ...reference.expectation import Effect
 from ...reference.rows import classes_last
 
@@ -27,6 +27,14 @@ def in_half(case: Case) -> bool:
     return case.format.half and case.options.precision != "mixed"
 
 
+def weighted_under_autocast(case: Case) -> bool:
+    return case.weight is not None and case.format.half and not in_half(case)
+
+
+def in_own_format(case: Case, rules: Rules) -> Rules:
+    return rules._replace(format=case.format)
+
+
 def somewhere(mask: Mask, precondition: Mask) -> Mask:
     return lambda case: precondition(case) and np.any(mask(case))
 
@@ -41,6 +49,11 @@ def nan_at(value: Mask | None = None, gradient: Mask | None = None) -> Effect:
         )
 
     return Effect(rows=amend)
+
+
+def slope_at(mask: Mask, slope: float) -> Effect:
+    """This derivative of the unreduced terms, in just these elements."""
+    return Effect(rows=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(mask(case), slope)))
 
 
 def may_break_at(value: Mask | None = None, gradient: Mask | None = None) -> Effect:

@@ -1,0 +1,167 @@
+"""Defects of L1, Huber's loss and KL divergence."""
+
+import numpy as np
+
+from ...case import Case
+from ...formats import FLOAT32, Array
+from ...losses.terms import MULTIPLIER, Estimate, Rules, Terms
+from ...reference.expectation import Effect
+from ..conventions import EPSILON, kl_clipping, least_probability
+from ..entry import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Entry, Remedy, T, X, example
+from .half import NEARLY_LARGEST
+from .symptoms import (
+    IN_FLOAT32,
+    in_float16,
+    in_own_format,
+    may_break_at,
+    nan_at,
+    slope_at,
+    somewhere,
+    weighted_under_autocast,
+)
+
+
+def _error(case: Case) -> Array:
+    return case.prediction - case.target
+
+
+def _nan_error(case: Case) -> Array:
+    return np.isnan(_error(case))
+
+
+def _infinite_error(case: Case) -> Array:
+    return np.isinf(_error(case))
+
+
+def _rounded_at_delta(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """Two roundings at the size of delta."""
+    lost = 2 * rules.u * (case.options.constant or 1) / MULTIPLIER
+    return terms._replace(gradient=terms.gradient._replace(unit=terms.gradient.unit + lost))
+
+
+def _masked_class(case: Case) -> Array:
+    return np.asarray((case.prediction == -np.inf) & (case.target == 0))
+
+
+def _clipped(case: Case) -> tuple[Array, Array]:
+    return np.maximum(case.prediction, least_probability(case)), np.maximum(case.target, least_probability(case))
+
+
+def _ratio_overflows(case: Case) -> Array:
+    p, t = _clipped(case)
+    return np.asarray(t / p > NEARLY_LARGEST)
+
+
+def _slope_overflows(case: Case) -> Array:
+    p, t = _clipped(case)
+    return np.asarray(np.maximum(np.maximum(t, 1) / p**2, p / t) > NEARLY_LARGEST)
+
+
+def _products_underflow(case: Case, rules: Rules, gradient: Estimate) -> Estimate:
+    p, t = _clipped(case)
+    return gradient._replace(unit=gradient.unit + rules.format.tiny * (1 + t / p) / p / MULTIPLIER)
+
+
+def _triple_product_underflows(case: Case, rules: Rules, gradient: Estimate) -> Estimate:
+    return gradient._replace(unit=gradient.unit + rules.format.tiny / _clipped(case)[0] ** 2 / MULTIPLIER)
+
+
+def _kl(case: Case) -> bool:
+    return case.loss == "kl_divergence"
+
+
+_FAINT_KL = example("kl_divergence", [[2**-7, 1]], [[0, 1]], "float16", form="probs", **UNREDUCED)
+
+DEFECTS = (
+    Entry(
+        "kl-clips-in-float32",
+        "In float64, KL divergence still clips at float32's rounding of 1e-7.",
+        (K_JAX, K_TORCH),
+        lambda case: _kl(case) and case.dtype == "float64" and ((case.prediction < 2e-7) | (case.target < 2e-7)).any(),
+        kl_clipping(lambda _: float(FLOAT32.round(EPSILON))),
+        example("kl_divergence", [[0, 1]], [[1, 0]], "float64", form="probs", precision="x64"),
+    ),
+    Entry(
+        "abs-hides-nan",
+        "A NaN error has the gradient 0, though the loss is NaN.",
+        (TORCH, K_TORCH),
+        somewhere(_nan_error, lambda case: case.loss == "l1"),
+        slope_at(_nan_error, 0.0),
+        example("l1", [[np.nan]], [[0]]),
+    ),
+    Entry(
+        "abs-takes-nan-for-positive",
+        "A NaN error has the gradient 1, though the loss is NaN.",
+        (K_JAX,),
+        somewhere(_nan_error, lambda case: case.loss == "l1"),
+        slope_at(_nan_error, 1.0),
+        example("l1", [[np.nan]], [[0]]),
+    ),
+    Entry(
+        "weighted-l1-ignores-autocast",
+        "Under autocast `l1_loss` computes in float32, but not when it is given weights.",
+        (TORCH,),
+        lambda case: case.loss == "l1" and weighted_under_autocast(case),
+        Effect(rules=in_own_format),
+        example("l1", np.array(X) / 3, T, "bfloat16", precision="mixed", weights="class", weight=[1, 3], **UNREDUCED),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.l1_loss(prediction.float(), target.float(), reduction='none') * weight.float()",
+        ),
+    ),
+    Entry(
+        "huber-infinite-error",
+        "An infinite error has the gradient NaN, not delta, from the squared branch that is not taken.",
+        KERAS,
+        somewhere(_infinite_error, lambda case: case.loss == "huber"),
+        nan_at(gradient=_infinite_error),
+        example("huber", [[np.inf]], [[0]]),
+    ),
+    Entry(
+        "huber-gradient-cancels",
+        "The gradient of a small error is formed as delta + (error - delta), so it loses its digits, or is 0.",
+        (OPTAX,),
+        lambda case: case.loss == "huber" and (abs(_error(case)) < (case.options.constant or 1)).any(),
+        Effect(rows=_rounded_at_delta),
+        example("huber", [[1e-8]], [[0]], **UNREDUCED),
+        Remedy(
+            OPTAX,
+            "jax.numpy.where(abs(prediction - target) <= 1, optax.l2_loss(prediction, target), "
+            "abs(prediction - target) - 0.5)",
+        ),
+    ),
+    Entry(
+        "kl-masked-class",
+        "A class whose probability and target are both 0 gives NaN, from 0 * inf.",
+        (TORCH, OPTAX),
+        somewhere(_masked_class, _kl),
+        nan_at(value=_masked_class),
+        example("kl_divergence", [[0, -np.inf]], [[1, 0]], **UNREDUCED),
+        Remedy(TORCH, "torch.nn.functional.kl_div(prediction.clamp(min=-1e4), target, reduction='none')"),
+    ),
+    Entry(
+        "float16-kl-ratio-overflows",
+        "KL divergence forms t / p in float16, and its gradient 1 / p^2 and p / t. Past 65,504 they leave inf or NaN.",
+        KERAS,
+        somewhere(_slope_overflows, lambda case: _kl(case) and in_float16(case)),
+        may_break_at(_ratio_overflows, _slope_overflows),
+        example("kl_divergence", [[1e-3, 1]], [[0.5, 0.5]], "float16", form="probs", target="soft"),
+        Remedy(K_TF, IN_FLOAT32.format("KLDivergence()", "float16")),
+    ),
+    Entry(
+        "float16-kl-gradient-underflows",
+        "KL's gradient forms upstream * t and upstream * p in float16, and loses them to underflow.",
+        KERAS,
+        lambda case: _kl(case) and in_float16(case),
+        Effect(gradient=_products_underflow),
+        _FAINT_KL.but(upstream=np.array([0.125])),
+    ),
+    Entry(
+        "float16-kl-gradient-underflows-twice",
+        "On JAX it also forms upstream * p * t before dividing by p^2.",
+        (K_JAX,),
+        lambda case: _kl(case) and in_float16(case),
+        Effect(gradient=_triple_product_underflows),
+        _FAINT_KL.but(upstream=np.ones(1)),
+    ),
+)
