@@ -1,6 +1,5 @@
 """Differences by design. Each is asserted wherever its condition holds."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,13 +55,6 @@ def _near_certain(case: Case) -> bool:
 def least_probability(case: Case) -> float:
     """The clip's lower bound, in the precision that Keras computes in."""
     return float((FLOAT32 if case.options.precision == "mixed" else case.format).round(EPSILON))
-
-
-def kl_clipping(least: Callable[[Case], float]) -> Effect:
-    return Effect(
-        case=lambda case: case._replace(target=np.clip(case.target, least(case), 1)),
-        rules=lambda case, rules: rules._replace(clip=(least(case), 1.0)),
-    )
 
 
 def _reaches_clip(case: Case, array: Array) -> bool:
@@ -381,7 +373,7 @@ CONVENTIONS = (
         lambda case: (
             case.loss == "kl_divergence" and any(_reaches_clip(case, each) for each in (case.prediction, case.target))
         ),
-        kl_clipping(least_probability),
+        Effect(rules=lambda case, rules: rules._replace(clip=(least_probability(case), 1.0))),
         example("kl_divergence", [[0, 1]], [[1, 0]], form="probs"),
         Remedy(
             TORCH,

@@ -17,9 +17,10 @@ def from_log_probabilities(operands: Operands, rules: Rules) -> Terms:
 
 
 def from_probabilities(operands: Operands, rules: Rules) -> Terms:
-    p, slope, _ = clipped(operands.x, 0.0, rules)
-    gradient = weigh(slope * operands.t, -1 / p)
-    return Terms(_terms(np.log(p), operands.t, rules), Estimate(gradient, 2 * rules.u * np.abs(gradient)))
+    """A clip takes the targets too."""
+    (p, slope, _), t = clipped(operands.x, 0.0, rules), clipped(operands.t, 0.0, rules)[0]
+    gradient = weigh(slope * t, -1 / p)
+    return Terms(_terms(np.log(p), t, rules), Estimate(gradient, 2 * rules.u * np.abs(gradient)))
 
 
 LOSSES = (

@@ -59,11 +59,11 @@ def value_shape(case: Case, rules: Rules) -> tuple[int, ...]:
 
 def denominator(case: Case, rules: Rules) -> tuple[float, float]:
     """What the batch's mean divides by, and the relative error of that."""
-    case = case.batch
+    by_weight = case.options.reduction == "weighted_mean" or rules.denominator == "weights"
+    by_weight, case = by_weight and case.weight is not None, case.batch
     shape, masked = value_shape(case, rules), case.options.ignore is not None and rules.denominator != "rows"
     if rules.denominator == "first_axis":
         return float(len(case.prediction)), 0.0
-    by_weight = case.options.reduction == "weighted_mean" or rules.denominator == "weights"
     if case.weight is None or not by_weight:
         return float(np.count_nonzero(case.kept) if masked else math.prod(shape)), 0.0
     kept = case.kept if masked else np.ones(shape, bool)

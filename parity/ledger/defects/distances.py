@@ -1,12 +1,14 @@
 """Defects of L1, Huber's loss and KL divergence."""
 
+from functools import partial
+
 import numpy as np
 
 from ...case import Case
 from ...formats import FLOAT32, Array
 from ...losses.terms import MULTIPLIER, Estimate, Rules, Terms
-from ...reference.expectation import Effect
-from ..conventions import EPSILON, kl_clipping, least_probability
+from ...reference.expectation import Effect, ruling
+from ..conventions import EPSILON, least_probability
 from ..entry import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Entry, Remedy, T, X, example
 from .half import NEARLY_LARGEST
 from .symptoms import (
@@ -19,6 +21,8 @@ from .symptoms import (
     somewhere,
     weighted_under_autocast,
 )
+
+_FLOAT32_CLIP = float(FLOAT32.round(EPSILON)), 1.0
 
 
 def _error(case: Case) -> Array:
@@ -62,24 +66,72 @@ def _products_underflow(case: Case, rules: Rules, gradient: Estimate) -> Estimat
     return gradient._replace(unit=gradient.unit + rules.format.tiny * (1 + t / p) / p / MULTIPLIER)
 
 
-def _triple_product_underflows(case: Case, rules: Rules, gradient: Estimate) -> Estimate:
-    return gradient._replace(unit=gradient.unit + rules.format.tiny / _clipped(case)[0] ** 2 / MULTIPLIER)
+def _quotient_overflows(case: Case, rules: Rules, gradient: Estimate) -> Estimate:
+    return gradient._replace(fragile=gradient.fragile | (abs(gradient.exact) / _clipped(case)[1] > NEARLY_LARGEST))
 
 
 def _kl(case: Case) -> bool:
     return case.loss == "kl_divergence"
 
 
-_FAINT_KL = example("kl_divergence", [[2**-7, 1]], [[0, 1]], "float16", form="probs", **UNREDUCED)
+def _kl_near_zero(case: Case) -> bool:
+    return _kl(case) and bool(((case.prediction < 2 * EPSILON) | (case.target < 2 * EPSILON)).any())
+
+
+def _square_underflows(of_gradient: bool, case: Case, rules: Rules, gradient: Estimate) -> Estimate:
+    lost = rules.format.tiny / _clipped(case)[0] ** 2 / MULTIPLIER
+    return gradient._replace(unit=gradient.unit + (lost * abs(gradient.exact) if of_gradient else lost))
+
+
+def _half_kl(p: float, t: float, upstream: float) -> Case:
+    case = example("kl_divergence", [[p, 1 - p]], [[t, 1 - t]], "float16", form="probs", target="soft", **UNREDUCED)
+    return case.but(upstream=np.array([float(upstream)]))
+
 
 DEFECTS = (
     Entry(
         "kl-clips-in-float32",
         "In float64, KL divergence still clips at float32's rounding of 1e-7.",
         (K_JAX, K_TORCH),
-        lambda case: _kl(case) and case.dtype == "float64" and ((case.prediction < 2e-7) | (case.target < 2e-7)).any(),
-        kl_clipping(lambda _: float(FLOAT32.round(EPSILON))),
+        lambda case: case.dtype == "float64" and _kl_near_zero(case),
+        ruling(clip=_FLOAT32_CLIP),
         example("kl_divergence", [[0, 1]], [[1, 0]], "float64", form="probs", precision="x64"),
+    ),
+    Entry(
+        "compiled-kl-clips-in-float32",
+        "Compiled, KL divergence clips at float32's 1e-7 in every dtype, but ends its gradient at the dtype's own.",
+        (K_TORCH,),
+        lambda case: case.dtype != "float32" and _kl_near_zero(case),
+        Effect(rules=lambda _, rules: rules._replace(clip=_FLOAT32_CLIP, slope_bounds=rules.clip)),
+        example("kl_divergence", [[0, 1]], [[1, 0]], "float16", form="probs", **UNREDUCED),
+        modes=("compiled",),
+    ),
+    Entry(
+        "compiled-l1-drops-weights",
+        "Compiled, `l1_loss` takes no notice of `weight`: its `__torch_function__` dispatch does not pass it on.",
+        (TORCH,),
+        lambda case: case.loss == "l1" and case.weight is not None,
+        Effect(case=lambda case: case.but(weights="none", weight=None)),
+        example("l1", X, np.zeros((2, 2)), weights="class", weight=[1, 3], **UNREDUCED),
+        Remedy(TORCH, "torch.nn.functional.l1_loss(prediction, target, reduction='none') * weight"),
+        modes=("compiled",),
+    ),
+    Entry(
+        "compiled-smooth-l1-hides-nan",
+        "Compiled, `smooth_l1_loss` gives a NaN error the gradient 0.",
+        (TORCH,),
+        somewhere(_nan_error, lambda case: case.loss == "huber" and case.options.entry == "variant"),
+        slope_at(_nan_error, 0.0),
+        example("huber", [[np.nan]], [[0]], entry="variant"),
+        modes=("compiled",),
+    ),
+    Entry(
+        "x64-delta-in-float32",
+        "In the `explicit_x64` mode, Huber's delta is still rounded to float32.",
+        (K_JAX,),
+        lambda case: case.options.precision == "x64" and case.options.constant,
+        Effect(case=lambda case: case.but(constant=float(FLOAT32.round(case.options.constant)))),
+        example("huber", [[1]], [[0]], "float64", precision="x64", constant=0.1),
     ),
     Entry(
         "abs-hides-nan",
@@ -154,14 +206,34 @@ DEFECTS = (
         KERAS,
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=_products_underflow),
-        _FAINT_KL.but(upstream=np.array([0.125])),
+        _half_kl(2**-7, 2**-10, upstream=2**-16),
     ),
     Entry(
-        "float16-kl-gradient-underflows-twice",
-        "On JAX it also forms upstream * p * t before dividing by p^2.",
+        "float16-kl-gradient-overflows",
+        "On JAX it forms upstream / p before multiplying by t, which overflows under loss scaling.",
         (K_JAX,),
         lambda case: _kl(case) and in_float16(case),
-        Effect(gradient=_triple_product_underflows),
-        _FAINT_KL.but(upstream=np.ones(1)),
+        Effect(gradient=_quotient_overflows),
+        _half_kl(2**-7, 2**-10, upstream=1024),
+    ),
+    Entry(
+        "compiled-kl-square-underflows",
+        "XLA turns t / p / p into t / p^2, and that square underflows float16.",
+        (K_TF,),
+        lambda case: _kl(case) and in_float16(case),
+        Effect(gradient=partial(_square_underflows, True)),
+        _half_kl(2e-4, 2e-4, upstream=1),
+        modes=("compiled",),
+        shown_on=("cpu",),
+    ),
+    Entry(
+        "compiled-kl-product-underflows",
+        "Compiled on JAX, the gradient forms upstream * p * t in float16 before dividing by p^2.",
+        (K_JAX,),
+        lambda case: _kl(case) and in_float16(case),
+        Effect(gradient=partial(_square_underflows, False)),
+        _half_kl(2**-6, 2**-6, upstream=2**-14),
+        modes=("compiled",),
+        shown_on=("cpu",),
     ),
 )
