@@ -43,6 +43,12 @@ def _rounded_at_delta(case: Case, rules: Rules, terms: Terms) -> Terms:
     return terms._replace(gradient=terms.gradient._replace(unit=terms.gradient.unit + lost))
 
 
+def _upstream_misread(case: Case) -> Case:
+    size = case.prediction.size if case.options.reduction == "none" else 1
+    misread = np.resize(case.upstream, size).astype(np.float32).view(case.format.type)[:size]
+    return case._replace(upstream=misread.astype(float))
+
+
 def _masked_class(case: Case) -> Array:
     return np.asarray((case.prediction == -np.inf) & (case.target == 0))
 
@@ -114,6 +120,16 @@ DEFECTS = (
         Effect(case=lambda case: case.but(weights="none", weight=None)),
         example("l1", X, np.zeros((2, 2)), weights="class", weight=[1, 3], **UNREDUCED),
         Remedy(TORCH, "torch.nn.functional.l1_loss(prediction, target, reduction='none') * weight"),
+        modes=("compiled",),
+    ),
+    Entry(
+        "compiled-l1-misreads-upstream",
+        "Compiled under autocast with weights, `l1_loss` reads a float32 upstream gradient's bytes as half precision.",
+        (TORCH,),
+        lambda case: case.loss == "l1" and weighted_under_autocast(case),
+        Effect(case=_upstream_misread),
+        example("l1", X, np.zeros((2, 2)), "bfloat16", precision="mixed", weights="scalar", weight=1, **UNREDUCED),
+        Remedy(TORCH, "torch.nn.functional.l1_loss(prediction.float(), target.float(), reduction='none') * weight"),
         modes=("compiled",),
     ),
     Entry(
