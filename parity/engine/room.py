@@ -17,21 +17,24 @@ IN_MEMORY, ON_DISK = 10, 6
 _OUT_OF_MEMORY = re.compile(r"MemoryError|(?i:out of memory|allocate memory|resource_?exhausted)|ended \(Killed")
 
 
-def require_room(specs: Iterable[Spec], scratch: Path) -> None:
-    """Large checks run one at a time, so the largest decides."""
-    size, family = max(
-        ((elements(spec) * _width(spec), spec.family) for spec in specs if is_large(spec.family)), default=(0, "")
-    )
+def shortage(size: int, scratch: Path) -> str:
+    """What is lacking for a prediction of this many bytes; empty if nothing."""
     for what, need, free in (
         ("of memory", IN_MEMORY * size, free_memory()),
         (f"in {scratch.parent} (TMPDIR chooses the folder)", ON_DISK * size, shutil.disk_usage(scratch).free),
     ):
         if need > free:
-            raise NoRoom(f"{family} needs {need / 2**30:,.1f} GiB {what}, and {free / 2**30:,.1f} GiB is free")
+            return f"{need / 2**30:,.1f} GiB {what}, and {free / 2**30:,.1f} GiB is free"
+    return ""
 
 
-def _width(spec: Spec) -> int:
-    return 8 if spec.dtype == "float64" else 4
+def require_room(specs: Iterable[Spec], scratch: Path) -> None:
+    """Large checks run one at a time."""
+    for spec in specs:
+        if is_large(spec.family) and (
+            lack := shortage(elements(spec) * (8 if spec.dtype == "float64" else 4), scratch)
+        ):
+            raise NoRoom(f"{spec.family} needs {lack}")
 
 
 def require_served(spec: Spec, outcome: Outcome) -> None:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from ..engine.pool import Pool
+from ..engine.room import shortage
 from ..errors import ParityError
 from ..report.model import printable
 from ..runs.file import number
@@ -118,6 +119,8 @@ def account(readings: list[Batch], numbers: Mapping[str, str], pool: Pool | None
         raise ParityError(
             f"weights of shape {weight.shape} fit neither the rows nor the classes of predictions of shape {shape}"
         )
+    if pool and shortage(4 * usable[0].prediction.size, pool.scratch):
+        pool = None  # the code is then marked as not run
     for name in ("torch", "keras-tensorflow") if pool else ():
         pool.worker(name)  # type: ignore[union-attr]  # they import during the search
     attempts = [(evaluate, [search(evaluate, each) for each in observed]) for evaluate in map(Evaluator, usable)]
@@ -203,5 +206,5 @@ class _Runner:
             for name, array in arrays.items():
                 if array is not None:
                     dtype = "int64" if name == "y" and batch.kind == "labels" else "float32"
-                    self._inputs[name] = pack(array.astype(dtype, copy=False), str(pool.scratch)), dtype
+                    self._inputs[name] = pack(array, str(pool.scratch), dtype), dtype
         return self._inputs

@@ -13,7 +13,6 @@ from .reading import MOST_ELEMENTS
 
 FORMS = {"logits": "logits", "probs": "probabilities", "log_probs": "log-probabilities", "values": "values"}
 EXPLAINED = ("bce", "bce_with_logits", "categorical", "cross_entropy", "mse", "nll", "sparse_categorical")
-CHUNK = 1 << 19  # elements
 
 
 class Batch(NamedTuple):

@@ -1,5 +1,6 @@
 """Reads an array from FILE or FILE:KEY. Nothing is unpickled but tensors, by torch's own restricted loader."""
 
+import json
 import subprocess
 import tempfile
 import zipfile
@@ -12,11 +13,16 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from ..errors import ParityError
-from ..formats import Array
+from ..formats import FORMATS, Array
 from ..worker import wire
 from . import tables
 
 MOST_ELEMENTS = 1 << 30
+_SAFETENSORS_TYPES = {
+    "BOOL": "?",
+    "BF16": FORMATS["bfloat16"].type,
+    **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)[kind == "F" :]},
+}
 _UNREADABLE = (
     ValueError,
     EOFError,
@@ -60,8 +66,7 @@ def _by_kind(path: Path, key: str, python: str, scratch: Path) -> Array:
         case ".npz":
             return _from_archive(path, path, key, scratch)
         case ".safetensors":
-            with safe_open(path, "numpy") as file:
-                return np.asarray(file.get_tensor(_chosen(path, key, file.keys())))
+            return _from_safetensors(path, key)
         case ".pt" | ".pth":
             converted = Path(tempfile.mkdtemp(dir=scratch)) / "tensors.npz"
             script = Path(wire.__file__).with_name("convert_torch.py")
@@ -72,6 +77,17 @@ def _by_kind(path: Path, key: str, python: str, scratch: Path) -> Array:
         case ".csv" | ".tsv" | ".txt":
             return tables.read(path, key)
     raise ParityError(f"cannot read {path}: expected .npy, .npz, .safetensors, .pt, .csv, .tsv or .txt")
+
+
+def _from_safetensors(path: Path, key: str) -> Array:
+    """The library checks the file, but would copy the tensor into memory."""
+    with safe_open(path, "numpy") as checked, path.open("rb") as file:
+        name = _chosen(path, key, checked.keys())
+        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
+        if entry["dtype"] not in _SAFETENSORS_TYPES:
+            raise ValueError(f"it holds {entry['dtype']} values")
+        start, shape = file.tell() + entry["data_offsets"][0], tuple(entry["shape"])
+    return np.asarray(np.memmap(path, _SAFETENSORS_TYPES[entry["dtype"]], "r", start, shape))
 
 
 def _from_archive(archive: Path, path: Path, key: str, scratch: Path) -> Array:

@@ -1,7 +1,7 @@
 """The loss of a batch under a hypothesis, from the reference's formulas, a few rows at a time."""
 
 import math
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from ..formats import FORMATS, Array
 from ..ledger.conventions import EPSILON
 from ..losses.terms import MULTIPLIER, Rules, weigh
 from ..reference.activations import ACTIVATIONS
+from ..reference.blocks import BLOCK, WHOLE, in_parallel
 from ..reference.rows import unreduced
-from .batch import CHUNK, Batch
+from .batch import Batch
 from .causes import Hypothesis, settings
 
 _LOSSES = {"labels": "sparse_categorical", "distribution": "categorical", "binary": "bce", "values": "mse"}
@@ -78,6 +79,10 @@ class Evaluator:
             )
             return Value(loss, budget if math.isfinite(budget) else 0.0, rows.loss * shares)
 
+    @cached_property
+    def _moments(self) -> tuple[float, float]:
+        return self.batch.target.mean(dtype=float), self.batch.target.var(dtype=float)
+
     def _smoothed(self, chosen: dict[str, Any]) -> _Rows:
         """The loss is linear in the targets, so two evaluations serve every amount of smoothing."""
         key = tuple(
@@ -115,11 +120,15 @@ class Evaluator:
                 for each in (x, t)
             )
             t = batch.target if batch.kind == "labels" else t
-        lead, step = x.shape[:-1], max(1, CHUNK // x.shape[-1])
-        parts = []
-        for start in range(0, math.prod(lead), step):
+        lead, step = x.shape[:-1], max(1, BLOCK // x.shape[-1])
+
+        @np.errstate(all="ignore")
+        def chunk(start: int) -> _Rows:
             index = np.unravel_index(np.arange(start, min(start + step, math.prod(lead))), lead)
-            parts.append(self._chunk(x[index], t[index], index, chosen, uniform))
+            return self._chunk(x[index], t[index], index, chosen, uniform)
+
+        starts = range(0, math.prod(lead), step)
+        parts = list(in_parallel(chunk, starts, x.shape[-1]) if x.size > WHOLE else map(chunk, starts))
         return _Rows(*(np.concatenate(each).reshape(lead[0], -1) for each in zip(*parts, strict=True)))
 
     def _chunk(self, x: Array, t: Array, index: Any, chosen: dict[str, Any], uniform: float | None) -> _Rows:
@@ -134,10 +143,7 @@ class Evaluator:
         weight = self._weights(kind, np.where(kept, t, 0) if labelled else t, index)
         spread = 0.0
         if chosen.get("axis") == "broadcasting":  # as the mean target, and for a squared error its variance
-            t, spread = (
-                np.full(t.shape, batch.target.mean(dtype=float)),
-                batch.target.var(dtype=float) * (batch.kind == "values"),
-            )
+            t, spread = np.full(t.shape, self._moments[0]), self._moments[1] * (batch.kind == "values")
         if uniform is not None and not batch.over_classes:
             t = np.full(t.shape, uniform)
         inside = kind == "class" and batch.over_classes

@@ -38,13 +38,16 @@ class Outcome(NamedTuple):
     message: str = ""
 
 
-def pack(array: Any, folder: str) -> tuple[str, tuple[int, ...], bytes | str]:
+def pack(array: Any, folder: str, dtype: Any = None) -> tuple[str, tuple[int, ...], bytes | str]:
+    dtype = np.dtype(dtype or array.dtype)
     if array.nbytes < MAPPED_BYTES:
-        return array.dtype.str, array.shape, array.tobytes()
+        return dtype.str, array.shape, array.astype(dtype, copy=False).tobytes()
     handle, path = tempfile.mkstemp(dir=folder)
     with os.fdopen(handle, "wb") as file:
-        file.write(np.ascontiguousarray(array).data)
-    return array.dtype.str, array.shape, path
+        flags: Any = ["external_loop", "buffered"]
+        for part in np.nditer(array, flags, order="C", buffersize=1 << 18):
+            file.write(np.ascontiguousarray(part, dtype).data)
+    return dtype.str, array.shape, path
 
 
 def unpack(packed: tuple[str, tuple[int, ...], bytes | str]) -> Any:
