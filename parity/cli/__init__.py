@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported before the arguments are read."""
 
+import gc
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(ending, signal.default_int_handler)
     try:
         arguments = parser().parse_args(argv)
+        gc.set_threshold(50_000)  # a run is a great many small objects, which stay
         from . import commands
 
         return int(getattr(commands, arguments.command)(arguments))

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -20,7 +21,7 @@ from . import tables
 MOST_ELEMENTS = 1 << 30
 _SAFETENSORS_TYPES = {
     "BOOL": "?",
-    "BF16": FORMATS["bfloat16"].type,
+    "BF16": "bfloat16",
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)[kind == "F" :]},
 }
 _UNREADABLE = (
@@ -87,7 +88,8 @@ def _from_safetensors(path: Path, key: str) -> Array:
         if entry["dtype"] not in _SAFETENSORS_TYPES:
             raise ValueError(f"it holds {entry['dtype']} values")
         start, shape = file.tell() + entry["data_offsets"][0], tuple(entry["shape"])
-    return np.asarray(np.memmap(path, _SAFETENSORS_TYPES[entry["dtype"]], "r", start, shape))
+    dtype: Any = _SAFETENSORS_TYPES[entry["dtype"]]
+    return np.asarray(np.memmap(path, FORMATS[dtype].type if dtype in FORMATS else dtype, "r", start, shape))
 
 
 def _from_archive(archive: Path, path: Path, key: str, scratch: Path) -> Array:

@@ -55,8 +55,9 @@ def notes(run: Run) -> Iterator[str]:
     if "stopped" in run.environment:
         yield f"It stopped early: {run.environment['stopped']}"
     skipped: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    told = ("not_run",) if run.judged else ("not_run", "unsupported")
     for gap, count in run.gaps.items():
-        if gap.verdict == "not_run" or not run.judged:
+        if gap.verdict in told:
             skipped[gap.verdict.replace("_", " "), gap.reason][gap.implementation] += count
     for (status, reason), counts in skipped.items():
         yield f"{counts.total():,} checks {status} ({', '.join(sorted(counts))}): {reason}."

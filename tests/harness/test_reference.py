@@ -1,5 +1,6 @@
 """The reference against mpmath, which differentiates the plain formulas numerically."""
 
+import ml_dtypes
 import mpmath as mp
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parity import portable
+from parity.formats import FORMATS
 from parity.losses.terms import MULTIPLIER, sum_error
 from parity.reference.expectation import expect, ruling
 
@@ -159,3 +161,14 @@ def test_portable_functions_are_accurate():
     x = np.linspace(-700, 690, 9973)
     np.testing.assert_allclose(portable.exp(x), np.exp(x), rtol=1e-15)
     np.testing.assert_allclose(portable.log(np.exp(x)), x, rtol=1e-15, atol=1e-15)
+
+
+@pytest.mark.parametrize("format", FORMATS.values(), ids=FORMATS)
+def test_formats_are_as_ml_dtypes_has_them(format):
+    info = ml_dtypes.finfo(format.type)
+    assert (2 * format.u, format.normal, format.largest) == (info.eps, info.smallest_normal, info.max)
+    leading = np.arange(1 << 16, dtype=np.uint32)[:, None] << 16
+    with np.errstate(all="ignore"):
+        values = (leading + np.array([0, 1, 0x7FFF, 0x8000, 0x8001], np.uint32)).view(np.float32).astype(float)
+        for each in (values, values * (1 + 2.0**-30), 0.1):
+            np.testing.assert_array_equal(format.round(each), np.asarray(each).astype(format.type).astype(float))
