@@ -108,7 +108,7 @@ class Keras(Adapter):
 
 ADAPTERS = (
     Keras("tensorflow", "tf", ("eager", "graph", "compiled"), 6),
-    Keras("jax", "jax", ("eager", "compiled"), 7),
+    Keras("jax", "jax", ("eager", "compiled"), 15),
     Keras(
         "torch",
         "torch",

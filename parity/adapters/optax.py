@@ -20,7 +20,7 @@ class Optax(Adapter):
     name, backend = "optax", "jax"
     modules = {"jax": "jax", "optax": "optax"}
     modes = ("eager", "compiled")
-    elementwise, cost = NAMES, 2
+    elementwise, cost = NAMES, 4
 
     def lacks(self, spec: Spec, versions: Versions) -> Table:
         options, labelled = spec.options, has_labels(spec.loss, spec.options)

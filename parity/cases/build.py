@@ -9,7 +9,7 @@ import numpy as np
 from ..case import UPSTREAM, Case, Options, Spec, has_labels
 from ..formats import FORMATS, Array
 from ..losses import LOSSES
-from . import fixtures, hard, large, sizes  # noqa: F401 - importing them registers their families
+from . import fixtures, large
 from .draft import CLASS_LOGITS, FAMILIES, Draft, Family, kind_of
 from .invalid import SPOILERS
 

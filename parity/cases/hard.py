@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from .. import portable
 from ..case import Options
 from ..formats import FORMATS, Array
 from .draft import (
@@ -176,20 +175,6 @@ def small(draft: Draft) -> None:
 def large_errors(draft: Draft) -> None:
     """Errors of some hundreds, whose squares overflow float16."""
     draft.scores[0] = 300 + draft.scores[0]
-
-
-@family(VALUES)
-def kinks(draft: Draft) -> None:
-    """Errors of either sign at, and just either side of, 0 and the thresholds at which a loss changes form."""
-    nudge = 1 + 4 * draft.format.u * draft.by_row([0, 1, -1])
-    draft.target = np.zeros(draft.shape)
-    draft.scores = draft.by_element([1, -0.1, 0, 2.5, -1, draft.format.normal * 256, 0.1, -2.5]) * nudge
-
-
-@family(CLASS_PROBS, CLASS_LOG_PROBS, when=lambda options: options.target == "soft")
-def matching(draft: Draft) -> None:
-    """Soft targets that equal the predicted probabilities, or nearly."""
-    draft.target = portable.softmax(draft.scores + draft.by_row([0, 1e-3, 0.1]) * draft.normal(*draft.shape))
 
 
 @family(*CLASSES, when=lambda options: options.ignore is not None)

@@ -13,14 +13,17 @@ from ..plan import EAGER, Planned, kinship
 HEAVY = 1 << 16  # elements, from which a case costs the controller more than it costs a worker
 RUN = 4  # cases
 WORTH_A_WORKER = 10_000  # milliseconds of work that repay the imports
+SPARE = 1.25  # the costs are rough, and the slowest worker decides
 WORKER_MEMORY = 3 << 30  # the imports, and the growth at which a worker makes way
 
 
 def lanes(adapters: Sequence[Adapter], plan: Sequence[Planned]) -> dict[str, int]:
     """Each implementation's share of the cores, by its share of the work."""
     work = {adapter.name: adapter.cost * len(plan) for adapter in adapters}
-    share = min(cores(), free_memory() // WORKER_MEMORY) / max(sum(work.values()), 1)
-    return {name: max(1, min(math.ceil(cost * share), int(cost // WORTH_A_WORKER))) for name, cost in work.items()}
+    most = min(cores(), free_memory() // WORKER_MEMORY)
+    share = SPARE * most / max(sum(work.values()), 1)
+    wanted = {name: min(math.ceil(cost * share), int(cost // WORTH_A_WORKER), most) for name, cost in work.items()}
+    return {name: max(count, 1) for name, count in wanted.items()}
 
 
 def _runs(kin: list[Planned]) -> list[list[Planned]]:

@@ -3,7 +3,10 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import venv
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -22,6 +25,16 @@ def parity(tmp_path):
         return start(command, cwd=tmp_path, env=os.environ | environment, text=True, **pipes)
 
     return parity
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """An environment that holds NumPy alone, and its site-packages."""
+    venv.create(tmp_path / "bare", symlinks=True)
+    site = next((tmp_path / "bare").glob("lib/*/site-packages"))
+    for path in Path(np.__file__).parents[1].glob("numpy*"):
+        (site / path.name).symlink_to(path)
+    return tmp_path / "bare" / "bin" / "python", site
 
 
 @pytest.fixture

@@ -144,3 +144,44 @@ def test_the_how_to_works(tmp_path, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     (tmp_path / "how_to.py").write_text("\n".join(block.partition("```")[0] for block in text.split("```python\n")[1:]))
     subprocess.run([sys.executable, "how_to.py"], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    "name,options",
+    [
+        ("l1_loss", {"weight": torch.arange(1.0, 25).reshape(2, 3, 4)}),
+        ("huber_loss", {"delta": 0.3, "reduction": "sum"}),
+        ("smooth_l1_loss", {"beta": 0.3}),
+        ("kl_div", {"reduction": "batchmean"}),
+        ("kl_div", {"reduction": "none"}),
+    ],
+)
+def test_expected_for_the_distances(name, options):
+    torch.manual_seed(0)
+    stock, x, target = getattr(F, name), torch.randn(2, 3, 4, requires_grad=True), torch.rand(2, 3, 4)
+    (value := stock(x, target, **options)).sum().backward()
+    expected = api.expected(f"F.{name}", x, target, **options)
+    assert (abs(value.detach().numpy() - expected.value) <= expected.budget).all()
+    assert (abs(x.grad.numpy() - expected.gradient) <= expected.gradient_budget).all()
+
+
+@pytest.mark.parametrize(
+    "like,right,faulty",
+    [
+        ("l1_loss", lambda x, t: (x - t).abs().mean(), lambda x, t: ((x - t) ** 2 + 1e-12).sqrt().mean()),
+        (
+            "huber_loss",
+            lambda x, t, delta=1.0: F.huber_loss(t, x, delta=delta),
+            lambda x, t, delta=1.0: F.smooth_l1_loss(x, t, beta=delta),
+        ),
+        (
+            "kl_div",
+            lambda x, t: (torch.xlogy(t, t) - torch.where(t > 0, t * x, 0)).mean(),
+            lambda x, t: (t * (t.log() - x)).mean(),
+        ),
+    ],
+    ids=["l1", "huber", "kl"],
+)
+def test_kernels_for_the_distances(like, right, faulty):
+    api.assert_parity(right, f"F.{like}", dtype="float32", **CPU)
+    assert not api.check(faulty, f"F.{like}", dtype="float32", **CPU)

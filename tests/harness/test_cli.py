@@ -3,12 +3,10 @@
 import json
 import subprocess
 import sys
-import venv
 import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 
 from parity.plan import read_check
@@ -88,16 +86,6 @@ def test_a_result_from_another_device_fails(parity):
     done = parity("run", "--impl", "numpy", *SMALL, plant=plant)
     assert done.returncode == 1
     assert "was computed on elsewhere, not on cpu" in done.stdout
-
-
-@pytest.fixture
-def bare(tmp_path):
-    """An environment that holds NumPy alone, and its site-packages."""
-    venv.create(tmp_path / "bare", symlinks=True)
-    site = next((tmp_path / "bare").glob("lib/*/site-packages"))
-    for path in Path(np.__file__).parents[1].glob("numpy*"):
-        (site / path.name).symlink_to(path)
-    return tmp_path / "bare" / "bin" / "python", site
 
 
 def test_absent_frameworks_are_not_run_and_broken_ones_are_errors(parity, bare):

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-
 from parity.engine.pool import Pool
 from parity.plan import Selection, planned
 from parity.runs import file
@@ -105,3 +104,38 @@ def test_an_environment_that_crashes_on_every_check_is_an_error(parity):
     done = parity(*SMALL, plant="import numpy, os\nnumpy.moveaxis = lambda *_: os.abort()")
     assert done.returncode == 2
     assert "cannot serve any check" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "action,problem",
+    [
+        ("os.kill(os.getpid(), signal.SIGSEGV)", "crash: the worker ended (Segmentation fault"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "crash: the worker ended (Killed"),
+        ("time.sleep(600)", "hang: no answer in 3 s"),
+        ("print('noise'); os.write(1, b'noise')", None),
+    ],
+    ids=["segfault", "out-of-memory", "hang", "prints"],
+)
+def test_so_it_is_for_a_kernel(parity, need, tmp_path, action, problem):
+    need("optax")
+    lines = (
+        "import os, signal, time",
+        "def loss(x, t):",
+        f"    if x.shape == (1, 5): {action}",
+        "    return (x - t) ** 2",
+    )
+    (tmp_path / "k.py").write_text("\n".join(lines))
+    families = [word for name in ("one-row", "one-class", "regression") for word in ("--family", name)]
+    selection = ("--like", "optax.squared_error", "--dtype", "float32", "--device", "cpu", *families)
+    done = parity("check", "k.py:loss", *selection, "--timeout", 3, "--json", "r.json")
+    assert done.returncode == bool(problem)
+    checks = {check["id"].split("/")[2]: check for check in json.loads((tmp_path / "r.json").read_text())["checks"]}
+    assert checks.pop("one-row").get("problem", "").startswith(problem or "")
+    assert [check["verdict"] for check in checks.values()] == ["agrees"] * 2
+
+
+def test_a_worker_that_has_grown_makes_way_and_nothing_is_lost(parity, tmp_path):
+    hoard = on_zeros("numpy.ones(2200 << 20, 'uint8')") + "    open('starts', 'a').write('+')"
+    done = parity(*SMALL, "--family", "zeros", plant=hoard)
+    assert (done.returncode, done.stdout) == (0, parity(*SMALL, "--family", "zeros").stdout)
+    assert len((tmp_path / "starts").read_text()) > 1

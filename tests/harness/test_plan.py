@@ -1,7 +1,9 @@
 """What the profiles promise."""
 
+import lzma
 from collections import Counter
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +36,15 @@ def test_quick_has_enough_checks():
             counts.update(name for name in runnable if not ADAPTERS[name].unsupported(spec, NEWEST))
     assert counts.total() >= 20_000
     assert min(counts[name] for name in ADAPTERS) >= 1_000
+
+
+@pytest.mark.parametrize("profile", ["quick", "full"])
+def test_a_profile_only_grows(profile):
+    """A case that left would be `lost` in every diff against a stored run."""
+    released = lzma.decompress((Path(__file__).with_name("data") / f"{profile}-cases.xz").read_bytes()).decode().split()
+    cases = planned(Selection(profile=profile))
+    ids = {Check("jax" * case.on_jax, case.spec, mode).id for case in cases for mode in case.modes}
+    assert not set(released) - ids - {check.removeprefix("jax") for check in ids}
 
 
 def test_full_holds_quick():
