@@ -7,9 +7,10 @@ import pytest
 
 from parity.adapters import ADAPTERS
 from parity.engine.pool import Pool
-from parity.errors import ParityError
+from parity.errors import ParityError, require_known
 from parity.formats import FORMATS
-from parity.plan import DEVICES, MODES, PROFILES, Selection, read_shard, require_known
+from parity.plan import DEVICES, PROFILES, Selection, read_shard
+from parity.profiles import MODES
 from parity.report import of_run
 from parity.report.model import as_facts, title
 from parity.runs.record import VERDICTS

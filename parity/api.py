@@ -11,10 +11,12 @@ import cloudpickle
 
 from .engine.pool import TIMEOUT, Pool
 from .errors import ParityError
-from .explaining.account import Account, account
+from .explaining.account import Account
 from .explaining.batch import batch
-from .kernels.checking import Checker
+from .explaining.reasoning import account
+from .kernels import checking
 from .kernels.expected import as_array, expected
+from .kernels.kernel import Kernel
 from .plan import Selection
 from .report import of_kernel
 from .report.model import Report, as_facts, title
@@ -81,7 +83,7 @@ def check(
     with Pool(timeout=timeout) as pool:
         (path := pool.scratch / "kernel").write_bytes(_pickled(function))
         loader = f"from_caller({str(path)!r}, {[os.path.abspath(each) for each in sys.path]!r})"
-        checked = Checker(pool, loader, like, selection, ndim, left_out, seed).check()
+        checked = checking.check(Kernel(pool, loader, like, selection, ndim, left_out, seed))
     report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__))
     if report.status == 2:
         raise ParityError(" ".join(["nothing could be checked.", *report.notes]))

@@ -14,9 +14,10 @@ from .engine import schedule
 from .engine.pool import Pool
 from .engine.room import require_room
 from .engine.runner import Runner
-from .errors import NoRoom, ParityError
+from .errors import NoRoom, ParityError, require_known
 from .machine import cores, cpu, driver
-from .plan import DEVICES, Planned, Selection, fingerprint, planned, require_known
+from .plan import DEVICES, Selection, fingerprint, planned
+from .profiles import Planned
 from .runs.record import Run
 
 # Environment variables that can move results.

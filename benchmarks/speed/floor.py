@@ -15,7 +15,8 @@ from pathlib import Path
 from bare import framework
 
 from parity.case import Check
-from parity.plan import case_for, kinship
+from parity.plan import case_for
+from parity.profiles import kinship
 from parity.reference.expectation import expect
 from parity.worker.tuning import collect_rarely
 

@@ -113,7 +113,8 @@ def repro(arguments: Namespace) -> int:
 
 
 def check(arguments: Namespace) -> int:
-    from ..kernels.checking import Checker
+    from ..kernels.checking import check
+    from ..kernels.kernel import Kernel
     from ..report import of_kernel
 
     place, _, name = arguments.function.rpartition(":")
@@ -127,15 +128,15 @@ def check(arguments: Namespace) -> int:
         selection = replace(selection, implementations=(f"keras-{backend}",))
     with Pool(arguments.python, arguments.timeout) as pool, progress("checking") as bar:
         loader = f"from_text({arguments.function!r})"
-        checker = Checker(pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed)
-        checked = checker.check(arguments.require, bar)
+        kernel = Kernel(pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed)
+        checked = check(kernel, arguments.require, bar)
     return publish(of_kernel.report(checked, arguments.function), arguments)
 
 
 def explain(arguments: Namespace) -> int:
     from ..explaining import reading
-    from ..explaining.account import account
     from ..explaining.batch import batch
+    from ..explaining.reasoning import account
 
     sources = arguments.predictions, arguments.targets, arguments.weight
     check_paths(arguments, *(reading.split(source)[0] for source in sources if source))

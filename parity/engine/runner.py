@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby, product
-from typing import NamedTuple
 
 from ..case import Check, Spec
 from ..formats import FORMATS
 from ..machine import gpus
-from ..plan import DEVICES, Planned, case_for
-from ..reference.comparison import gap
-from ..runs.record import RIGHT, Gap, Result
+from ..plan import DEVICES, case_for
+from ..profiles import Planned
+from ..runs.record import Gap
 from ..worker.wire import Outcome
 from .judge import Judge
+from .judged import Judged, against_cpu
 from .observation import Observation
 from .pool import Pool
 from .process import Worker
@@ -28,13 +28,6 @@ BATCH_CASES, BATCH_ELEMENTS = 250, 1 << 20
 WINDOW_BATCHES, WINDOW_ELEMENTS = 48, 1 << 23  # how far the workers may be ahead
 
 Target = tuple[str, str, str]  # implementation, mode, device
-
-
-class Judged(NamedTuple):
-    result: Result
-    subject: Subject
-    observation: Observation
-    judge: Judge
 
 
 @dataclass
@@ -164,7 +157,7 @@ class Runner:
                 if check.device == "cpu":
                     on_cpu[check.implementation, check.mode] = judged
                 elif twin := on_cpu.get((check.implementation, check.mode)):
-                    judged = judged._replace(result=_against_cpu(judged, twin))
+                    judged = judged._replace(result=against_cpu(judged, twin))
                 yield judged
         for _ in range(batch.planned):
             advance()
@@ -178,19 +171,3 @@ def _by_worker(batch: _Batch) -> dict[Worker, list[tuple[Check, Subject]]]:
     ):
         groups[worker].append((check, subject))
     return groups
-
-
-def distance(first: Judged, second: Judged) -> float:
-    """How far two results are from each other, over their summed budgets."""
-    one, other = first.judge.design(first.subject), second.judge.design(second.subject)
-    pairs = zip(first.observation.pieces(one), second.observation.pieces(other), strict=True)
-    return max(gap(a, b, a_span, b_span) for (a, a_span), (b, b_span) in pairs)
-
-
-def _against_cpu(judged: Judged, twin: Judged) -> Result:
-    result = judged.result
-    comparable = result.conventions == twin.result.conventions and not result.seen.error
-    if not (comparable and result.verdict in RIGHT and twin.result.verdict in RIGHT):
-        return result  # the ledger, or a failure, already accounts for any difference
-    result = result._replace(cpu_gap=(apart := distance(judged, twin)))
-    return result if apart <= 1 else result._replace(verdict="fails", problem="differs from the CPU's result")

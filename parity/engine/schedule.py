@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 from ..adapters.base import Adapter
 from ..cases.build import elements
 from ..machine import cores, free_memory
-from ..plan import EAGER, Planned, kinship
+from ..profiles import EAGER, Planned, kinship
 
 HEAVY = 1 << 16  # elements, from which a case costs the controller more than it costs a worker
 RUN = 4  # cases

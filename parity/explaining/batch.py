@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ParityError
+from ..errors import ParityError, require_known
 from ..formats import Array
 from ..losses import LOSSES
-from ..plan import require_known
 from .reading import MOST_ELEMENTS
 
 FORMS = {"logits": "logits", "probs": "probabilities", "log_probs": "log-probabilities", "values": "values"}

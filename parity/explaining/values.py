@@ -8,7 +8,7 @@ import numpy as np
 
 from ..case import Case, Options
 from ..formats import FORMATS, Array
-from ..ledger.conventions import EPSILON
+from ..ledger.conventions.probabilities import EPSILON
 from ..losses.terms import MULTIPLIER, Rules, weigh
 from ..reference.activations import ACTIVATIONS
 from ..reference.blocks import BLOCK, WHOLE, in_parallel

@@ -7,10 +7,9 @@ import numpy as np
 from ..case import Case, Options, has_labels
 from ..engine.judge import Judge
 from ..engine.subject import Subject
-from ..errors import ParityError
+from ..errors import ParityError, require_known
 from ..formats import FORMATS, Array
 from ..losses import LOSSES
-from ..plan import require_known
 from ..versions import NEWEST
 from .stock import Stock, spellings, stocks
 

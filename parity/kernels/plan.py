@@ -9,7 +9,8 @@ from ..cases import large, space
 from ..cases.build import FAMILIES
 from ..cases.covering import covering
 from ..formats import FORMATS
-from ..plan import Selection, hard_cases, takes
+from ..plan import Selection
+from ..profiles import hard_cases, takes
 from .stock import Stock
 
 Allowed = Callable[[Spec], bool]

@@ -11,8 +11,8 @@ from ..adapters import ADAPTERS
 from ..adapters.base import Adapter, Call
 from ..case import Options, Spec
 from ..cases import space
+from ..errors import require_known
 from ..losses import LOSSES
-from ..plan import require_known
 from ..versions import NEWEST
 
 _SPELLINGS = {

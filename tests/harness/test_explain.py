@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import parity as api
-from parity.explaining.account import account
 from parity.explaining.batch import batch
+from parity.explaining.reasoning import account
 from parity.worker.wire import Request, pack
 
 F = "torch.nn.functional"

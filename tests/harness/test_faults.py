@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+
 from parity.engine.pool import Pool
 from parity.plan import Selection, planned
 from parity.runs import file

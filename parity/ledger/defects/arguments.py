@@ -7,7 +7,7 @@ from ...losses.cross_entropy import surprisal
 from ...losses.terms import Estimate, Rules, Terms, total, weigh
 from ...reference.expectation import Effect, ruling
 from ...reference.rows import dense_target
-from ..conventions import from_cached_logits, reads_logits, smoothed_apart
+from ..conventions.probabilities import from_cached_logits, reads_logits, smoothed_apart
 from ..entry import (
     K_JAX,
     K_TF,

@@ -8,7 +8,7 @@ from ...case import Case
 from ...formats import FLOAT32, Array
 from ...losses.terms import MULTIPLIER, Estimate, Rules, Terms
 from ...reference.expectation import Effect, ruling
-from ..conventions import EPSILON, least_probability
+from ..conventions.probabilities import EPSILON, least_probability
 from ..entry import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Entry, Remedy, T, X, example
 from .half import NEARLY_LARGEST
 from .symptoms import (

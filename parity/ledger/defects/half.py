@@ -12,7 +12,7 @@ from ...reference.blocks import blocks
 from ...reference.expectation import Effect
 from ...reference.reduction import denominator, reduced
 from ...reference.rows import dense_target, unreduced
-from ..conventions import EPSILON
+from ..conventions.probabilities import EPSILON
 from ..entry import (
     K_JAX,
     K_TF,

@@ -8,7 +8,8 @@ from ...losses.cross_entropy import surprisal
 from ...losses.terms import MULTIPLIER, Rules, Terms, sum_error
 from ...reference.expectation import Effect, ruling
 from ...reference.rows import dense_target
-from ..conventions import EPSILON, in_float32, smoothed_apart
+from ..conventions.batches import in_float32
+from ..conventions.probabilities import EPSILON, smoothed_apart
 from ..entry import (
     K_JAX,
     K_TF,

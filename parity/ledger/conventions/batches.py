@@ -1,0 +1,139 @@
+"""Conventions for dtypes, weights, shapes and means."""
+
+import numpy as np
+
+from ...case import Case
+from ...formats import FLOAT32
+from ...losses.terms import Estimate, Rules
+from ...reference.expectation import Effect, ruling
+from ...reference.reduction import label_weights
+from ..entry import (
+    K_TF,
+    K_TORCH,
+    KERAS,
+    TORCH,
+    Entry,
+    Remedy,
+    T,
+    X,
+    Y,
+    Z,
+    elementwise,
+    example,
+)
+
+
+def in_float32(case: Case) -> Case:
+    """The case with every floating input rounded to float32."""
+    names = ["prediction", "weight", "pos_weight"] + ["target"] * (not case.labelled)
+    return case.but(**{name: FLOAT32.round(array) for name in names if (array := getattr(case, name)) is not None})
+
+
+def _nothing_counts(case: Case) -> bool:
+    if case.weight is not None and not case.weight.any():
+        return True
+    return not (case.target.size if case.options.ignore is None else case.kept.any())
+
+
+def squeezed(case: Case) -> bool:
+    return case.options.column and case.options.layout == "singles"
+
+
+def _with_last_axis(case: Case, rules: Rules, estimate: Estimate) -> Estimate:
+    return Estimate(*(part[..., None] for part in np.broadcast_arrays(*estimate)))
+
+
+CONVENTIONS = (
+    Entry(
+        "default-float32",
+        "A loss class without `dtype=` computes in float32, even on float64 input.",
+        KERAS,
+        lambda case: case.options.precision == "mixed" and case.dtype == "float64",
+        Effect(case=in_float32, rules=ruling(format=FLOAT32).rules),
+        example("cross_entropy", Z, Y, "float64", precision="mixed"),
+        Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction.float(), target)"),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "weight-by-label",
+        "A class weight scales its row's whole loss. With label smoothing, torch weights each class's term.",
+        KERAS,
+        lambda case: case.options.weights == "class",
+        Effect(case=lambda case: case.but(weights="row", weight=label_weights(case))),
+        example("cross_entropy", Z, Y, weights="class", weight=[1, 2, 5], smoothing=0.1),
+        Remedy(
+            TORCH,
+            "(torch.nn.functional.cross_entropy(prediction, target, reduction='none', label_smoothing=0.1)"
+            " * weight[target]).mean()",
+        ),
+    ),
+    Entry(
+        "mean-over-weights",
+        "The mean divides by the sum of the weights, not by the number of terms: with class weights and labels "
+        "(but not one-hot targets), and in `mse_loss` and `l1_loss` (but not in `huber_loss` or the binary losses).",
+        (TORCH,),
+        lambda case: case.options.mean and case.weight is not None and (case.labelled or case.loss in ("mse", "l1")),
+        ruling(denominator="weights"),
+        example("cross_entropy", Z, Y, weights="class", weight=[1, 2, 5]),
+        Remedy(
+            K_TF,
+            "keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction='mean_with_sample_weight')"
+            "(target, prediction, sample_weight=weight)",
+        ),
+    ),
+    Entry(
+        "empty-mean-is-zero",
+        "A mean over nothing (every row ignored, or weights that sum to 0) is 0, not NaN.",
+        KERAS,
+        lambda case: case.options.mean and _nothing_counts(case.batch),
+        ruling(empty_mean=0.0),
+        example("cross_entropy", Z, [-100, -100], ignore=-100),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.cross_entropy(prediction, target, reduction='sum') / (target != -100).sum().clamp(1)",
+        ),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "empty-batch-is-zero",
+        "The mean of a batch with no rows is 0, not NaN.",
+        (K_TF,),
+        lambda case: case.options.mean and not case.prediction.size,
+        ruling(empty_mean=0.0),
+        example("mse", np.empty((0, 2)), np.empty((0, 2))),
+        versions=("keras<3",),
+    ),
+    Entry(
+        "last-axis-mean",
+        "An elementwise loss is averaged over the last axis before any reduction. A vector is one sample.",
+        KERAS,
+        elementwise,
+        ruling(last_axis="mean"),
+        example("mse", X, T, reduction="sum"),
+        Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='none').mean(-1).sum()"),
+    ),
+    Entry(
+        "column-weights-keep-axis",
+        "Sample weights shaped (N,1) give unreduced losses that shape too.",
+        KERAS,
+        lambda case: (
+            case.options.weights == "column" and case.options.reduction == "none" and case.prediction.ndim == 2
+        ),
+        Effect(value=_with_last_axis),
+        example("cross_entropy", Z, Y, weights="column", weight=[1, 3], reduction="none"),
+        Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction, target, reduction='none')[:, None] * weight"),
+        versions=("keras>=3",),
+    ),
+    Entry(
+        "squeezes-prediction",
+        "A prediction (N,T,1) against targets (N,T) is squeezed, so the last-axis mean then runs over T.",
+        KERAS,
+        squeezed,
+        Effect(
+            case=lambda case: case.but(prediction=case.prediction[..., 0], target=case.target[..., 0]),
+            gradient=_with_last_axis,
+        ),
+        example("mse", [[[1], [3]]], [[[0], [0]]], layout="singles", column=True, reduction="sum"),
+        Remedy(K_TORCH, "torch.nn.functional.mse_loss(prediction[..., 0], target, reduction='none').mean(-1).sum()"),
+    ),
+)

@@ -1,0 +1,87 @@
+"""Conventions of MSE, L1, Huber's loss and KL divergence."""
+
+from ...case import Case
+from ...formats import FLOAT32
+from ...losses.terms import Rules, Terms
+from ...reference.expectation import Effect, ruling
+from ..entry import (
+    K_JAX,
+    K_TF,
+    KERAS,
+    OPTAX,
+    TORCH,
+    UNREDUCED,
+    Entry,
+    Remedy,
+    T,
+    X,
+    example,
+)
+from .probabilities import least_probability, reaches_clip
+
+
+def _falling_at_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
+    return terms._replace(gradient=terms.gradient.where(case.prediction == case.target, -1.0))
+
+
+CONVENTIONS = (
+    Entry(
+        "half-squared-error",
+        "`l2_loss` is half the squared error.",
+        (OPTAX,),
+        lambda case: case.loss == "mse" and case.options.entry == "variant",
+        ruling(factor=0.5),
+        example("mse", X, T, **{**UNREDUCED, "entry": "variant"}),
+        Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='none') / 2"),
+    ),
+    Entry(
+        "abs-slope-at-zero",
+        "Where the error is exactly 0, the absolute error has the gradient -1, not 0, so a perfect fit is pushed away.",
+        (K_JAX,),
+        lambda case: case.loss == "l1" and (FLOAT32.round(case.prediction) == FLOAT32.round(case.target)).any(),
+        Effect(rows=_falling_at_zero),
+        example("l1", [[1, 2]], [[1, 0]]),
+        Remedy(TORCH, "torch.where(target >= prediction, target - prediction, prediction - target).mean()"),
+    ),
+    Entry(
+        "smooth-l1-over-beta",
+        "`smooth_l1_loss` is Huber's loss divided by its threshold.",
+        (TORCH,),
+        lambda case: case.loss == "huber" and case.options.entry == "variant" and case.options.constant,
+        Effect(rules=lambda case, rules: rules._replace(factor=1 / (case.options.constant or 1))),
+        example("huber", X, T, entry="variant", constant=2.5),
+        Remedy(K_TF, "keras.losses.Huber(2.5)(target, prediction) / 2.5"),
+    ),
+    Entry(
+        "kl-by-element",
+        "`kl_div` does not add up a row: unreduced it gives each term, and its mean divides by the classes too.",
+        (TORCH,),
+        lambda case: case.loss == "kl_divergence",
+        ruling(last_axis="keep"),
+        example("kl_divergence", [[-1, -2, -0.7]], [[0.5, 0.25, 0.25]], target="soft"),
+        Remedy(OPTAX, "optax.kl_divergence(prediction, target).mean() / prediction.shape[-1]"),
+    ),
+    Entry(
+        "batchmean-by-first-axis",
+        "`batchmean` divides by the length of the first axis, so over sequences it is no mean over tokens.",
+        (TORCH,),
+        lambda case: case.loss == "kl_divergence" and case.options.reduction == "count_mean",
+        ruling(denominator="first_axis"),
+        example("kl_divergence", [[[-1, -2], [-2, -1]]], [[[1, 0], [1, 0]]], layout="sequence", reduction="count_mean"),
+        Remedy(OPTAX, "optax.kl_divergence(prediction, target).sum() / len(prediction)"),
+    ),
+    Entry(
+        "kl-clips-both",
+        "KL divergence clips the probabilities and the targets to [1e-7, 1], so a target of 0 counts a little.",
+        KERAS,
+        lambda case: (
+            case.loss == "kl_divergence" and any(reaches_clip(case, each) for each in (case.prediction, case.target))
+        ),
+        Effect(rules=lambda case, rules: rules._replace(clip=(least_probability(case), 1.0))),
+        example("kl_divergence", [[0, 1]], [[1, 0]], form="probs"),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.kl_div(prediction.clamp(1e-7, 1).log(), target.clamp(1e-7, 1), reduction='batchmean')",
+        ),
+    ),
+)

@@ -1,0 +1,201 @@
+"""Conventions for probabilities: clipping, renormalising, and finding the logits behind them."""
+
+from typing import Any
+
+import numpy as np
+
+from ...case import Case
+from ...formats import FLOAT32, Array
+from ...losses.terms import Rules, Terms
+from ...reference.expectation import Effect, ruling
+from ...reference.rows import unreduced
+from ..entry import (
+    K_JAX,
+    K_TF,
+    K_TORCH,
+    KERAS,
+    TORCH,
+    Entry,
+    Remedy,
+    class_probabilities,
+    entropy_of_probabilities,
+    example,
+)
+from .batches import squeezed
+
+EPSILON = 1e-7  # keras.config.epsilon()
+
+
+def _clip(case: Case, rules: Rules) -> Rules:
+    low, high = rules.format.round([EPSILON, 1 - EPSILON])
+    return rules._replace(clip=(low, high))
+
+
+def _near_certain(case: Case) -> bool:
+    """Whether clipping could matter."""
+    if not entropy_of_probabilities(case):
+        return False
+    p, margin = case.prediction, 1e-4 + 16 * case.format.u
+    return case.options.activation != "none" or not (p.min(initial=1) > margin and p.max(initial=0) < 1 - margin)
+
+
+def least_probability(case: Case) -> float:
+    """The clip's lower bound, in the precision that Keras computes in."""
+    return float((FLOAT32 if case.options.precision == "mixed" else case.format).round(EPSILON))
+
+
+def reaches_clip(case: Case, array: Array) -> bool:
+    return not (array.min(initial=0.5) > 2 * least_probability(case) and array.max(initial=0.5) < 1 - 1e-4)
+
+
+def _clipped_somewhere(case: Case) -> bool:
+    return _near_certain(case) or (case.loss == "kl_divergence" and reaches_clip(case, case.prediction))
+
+
+def smoothed_apart(case: Case, rules: Rules, label_part: Terms | None = None, **changes: Any) -> Terms:
+    """Keras's sparse loss adds smoothing as a second loss, on uniform targets, renormalised before clipping."""
+    amount = case.options.smoothing
+    label_part = label_part or unreduced(case.but(smoothing=0.0), rules)
+    uniform_part = unreduced(case.but(smoothing=1.0), _clip(case, rules)._replace(renormalise="before", **changes))
+    return Terms(*(a.times(1 - amount).plus(b.times(amount)) for a, b in zip(label_part, uniform_part, strict=True)))
+
+
+def reads_logits(case: Case) -> bool:
+    """Whether Keras on TensorFlow finds the logits behind an activation."""
+    options = case.options
+    return options.activation in ("softmax", "sigmoid") and options.ignore is None and not squeezed(case)
+
+
+def from_cached_logits(case: Case, rules: Rules, _: Terms | None = None) -> Terms:
+    loss = "bce_with_logits" if case.loss == "bce" else case.loss
+    return unreduced(case.but(loss=loss, form="logits", activation="none"), rules)
+
+
+CONVENTIONS = (
+    Entry(
+        "no-nll",
+        "There is no NLL loss. Log-probabilities passed as logits are normalised again, which changes the gradient.",
+        KERAS,
+        lambda case: case.loss == "nll",
+        Effect(case=lambda case: case.but(loss="cross_entropy", form="logits")),
+        example("nll", np.array([[-1, -2, -2]]) * 0.6931471805599453, [0]),
+        Remedy(TORCH, "torch.nn.functional.nll_loss(prediction.log_softmax(-1), target)"),
+    ),
+    Entry(
+        "clips-probabilities",
+        "Probabilities are clipped to [1e-7, 1 - 1e-7], as the dtype rounds those. Outside, the gradient is 0.",
+        KERAS,
+        _near_certain,
+        Effect(rules=_clip),
+        example("bce", [[0, 1e-10, 1]], [[1, 1, 0]]),
+        Remedy(TORCH, "torch.nn.functional.binary_cross_entropy(prediction.clamp(1e-7, 1 - 1e-7), target)"),
+    ),
+    Entry(
+        "half-slope-at-clip",
+        "Exactly at a bound of the clip, the gradient is halved.",
+        (K_JAX,),
+        _clipped_somewhere,
+        ruling(clip_slope=0.5),
+        example("bce", [[EPSILON]], [[1]]),
+    ),
+    Entry(
+        "no-slope-at-clip",
+        "Exactly at a bound of the clip, the gradient is 0: `torch.clamp` passed it on in earlier releases.",
+        (K_TORCH,),
+        _clipped_somewhere,
+        ruling(clip_slope=0.0),
+        example("bce", [[EPSILON]], [[1]]),
+        versions=("torch>=2.14",),
+    ),
+    Entry(
+        "epsilon-in-log",
+        "Binary cross-entropy adds 1e-7 inside each logarithm, after clipping.",
+        (K_TF,),
+        lambda case: case.loss == "bce",
+        Effect(rules=lambda _, rules: rules._replace(log_shift=float(rules.format.round(EPSILON)))),
+        example("bce", [[0]], [[1]]),
+        versions=("keras<3",),
+    ),
+    Entry(
+        "renormalises",
+        "Each row of probabilities is divided by its sum, before clipping. On a row that sums to 1, "
+        "only the gradient shows it.",
+        KERAS,
+        class_probabilities,
+        ruling(renormalise="before"),
+        example("categorical", [[0.2, 0.2, 0.1]], [[1, 0, 0]], form="probs"),
+        Remedy(
+            TORCH,
+            "-(target * (prediction / prediction.sum(-1, keepdim=True)).clamp(1e-7, 1 - 1e-7).log()).sum(-1).mean()",
+        ),
+    ),
+    Entry(
+        "clips-then-renormalises",
+        "The sparse loss clips first and divides by the sum afterwards, so many exact zeros add up.",
+        (K_TF,),
+        lambda case: class_probabilities(case) and case.labelled,
+        Effect(
+            rules=ruling(renormalise="after").rules,
+            rows=lambda case, rules, terms: (
+                smoothed_apart(case, rules) if case.options.smoothing and case.options.form == "probs" else terms
+            ),
+        ),
+        example("sparse_categorical", [[2, 1, 1]], [0], form="probs"),
+        Remedy(K_TORCH, "torch.nn.functional.cross_entropy(prediction.clamp(1e-7, 1 - 1e-7).log(), target)"),
+    ),
+    Entry(
+        "cached-logits",
+        "The output of a Keras softmax or sigmoid remembers its logits, and the loss uses those, whichever "
+        "activation it was and whatever `from_logits` says. `ignore_class` and squeezing lose them.",
+        (K_TF,),
+        reads_logits,
+        Effect(rows=from_cached_logits),
+        example("categorical", [[30, 0]], [[0, 1]], form="probs", activation="softmax"),
+        Remedy(K_JAX, "keras.losses.CategoricalCrossentropy(from_logits=True)(target, prediction)"),
+    ),
+    Entry(
+        "cached-logits-with-ignore",
+        "The sparse loss finds those logits with `ignore_class` too.",
+        (K_TF,),
+        lambda case: case.options.ignore is not None and reads_logits(case.but(ignore=None)),
+        Effect(rows=from_cached_logits),
+        example("sparse_categorical", [[30, 0]], [1], form="probs", activation="softmax", ignore=-100),
+        versions=("keras<3",),
+    ),
+    Entry(
+        "log-floor",
+        "Binary cross-entropy keeps each logarithm above -100, and p(1-p) in its gradient above 1e-12.",
+        (TORCH, K_TORCH),
+        lambda case: case.loss == "bce" and _near_certain(case),
+        ruling(log_floor=-100.0, variance_floor=float(np.float32(1e-12))),
+        example("bce", [[0, 1]], [[1, 0]]),
+        shown_by=(TORCH,),
+    ),
+    Entry(
+        "compiled-floor",
+        "Compiled, that floor is 1e-12 as float64 rounds it; in eager mode it is float32's rounding.",
+        (TORCH,),
+        lambda case: case.loss == "bce" and case.dtype == "float64" and _near_certain(case),
+        ruling(variance_floor=1e-12),
+        example("bce", [[0]], [[1]], "float64"),
+        modes=("compiled",),
+    ),
+    Entry(
+        "rejects-nan-probability",
+        "Binary cross-entropy raises on a NaN probability, unless compiled. On a GPU that is a device-side assertion.",
+        (TORCH, K_TORCH),
+        lambda case: case.loss == "bce" and np.isnan(case.prediction).any(),
+        Effect(raises="RuntimeError|AcceleratorError"),
+        example("bce", [[np.nan]], [[1]]),
+        modes=("eager",),
+    ),
+    Entry(
+        "bce-refuses-autocast",
+        "On a GPU, binary cross-entropy of probabilities raises under autocast.",
+        (TORCH,),
+        lambda case: case.loss == "bce" and case.options.precision == "mixed" and case.format.half,
+        Effect(raises="RuntimeError"),
+        example("bce", [[0.25]], [[1]], "float16", precision="mixed"),
+        devices=("cuda",),
+    ),
+)
