@@ -68,8 +68,8 @@ def _large(selection: Selection) -> Iterator[Planned]:
         selection.sizes, selection.losses or ["cross_entropy"], selection.dtypes or ["float32"]
     ):
         for row in filter(is_usual, plain_rows(loss)):
-            for options in large.variants(loss, row)[:1]:
-                yield Planned(Spec(loss, name, options, dtype), selection.modes or EAGER)
+            for spec in large.specs(loss, name, row, dtype, allowed=bool):
+                yield Planned(spec, selection.modes or EAGER)
 
 
 def _from_profile(selection: Selection) -> Iterator[Planned]:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 
@@ -35,22 +36,21 @@ def timed(command, **environment):
 
 
 def listed(run, path):
-    """Writes each check's ledger entries and number of calls, in the plan's order."""
-    plan = {
-        case.spec: (place, 1 + case.repeat)
-        for place, case in enumerate(planned(Selection(profile=run.settings["profile"])))
-    }
+    """Writes each check's ledger entries, its number of calls and whether it raises, in the plan's order."""
+    cases = planned(Selection(**{name: value for name, value in run.settings.items() if name not in ("seed", "plan")}))
+    plan = {case.spec: (place, 1 + case.repeat) for place, case in enumerate(cases)}
     results = sorted(((plan[Check.from_id(each.id).spec], each) for each in run.results), key=lambda pair: pair[0])
-    path.write_text(json.dumps({each.id: (each.conventions + each.defects, calls) for (_, calls), each in results}))
+    facts = {each.id: (each.conventions + each.defects, calls, bool(each.seen.error)) for (_, calls), each in results}
+    path.write_text(json.dumps(facts))
 
 
 def floor_part(path, name, environment):
     """Processor seconds, measured with every core busy. The imports count once."""
     environment = DEFAULTS | os.environ | environment | dict(ADAPTERS[name].environment if name in ADAPTERS else ())
     commands = ([PYTHON, HERE / "floor.py", path, name, str(part), str(cores())] for part in range(cores()))
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    processes = [subprocess.Popen(command, env=environment, **pipes) for command in commands]
-    imports, work = zip(*(map(float, process.communicate()[0].split()) for process in processes), strict=True)
+    with ThreadPoolExecutor(cores()) as threads:
+        outputs = list(threads.map(lambda command: timed(command, **environment)[1], commands))
+    imports, work = zip(*(map(float, output.split()) for output in outputs), strict=True)
     print(f"      {name}: imports {mean(imports):.1f} s, work {sum(work):.1f} s", flush=True)
     return mean(imports) + sum(work)
 

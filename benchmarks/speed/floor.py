@@ -32,9 +32,9 @@ def share(checks, part, parts):
     return [check for number, group in enumerate(groups) if number % parts == part for check in group]
 
 
-def calls(on, check, count):
+def calls(on, check, count, raises):
     def call(function):
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(*[Exception] * raises):
             for result in function():
                 on.runtime.read(result)  # JAX computes in the background
 
@@ -44,7 +44,7 @@ def calls(on, check, count):
 
 if __name__ == "__main__":
     path, name, part, parts = sys.argv[1:]
-    counts = {Check.from_id(check): count for check, (_, count) in json.loads(Path(path).read_text()).items()}
+    counts = {Check.from_id(check): rest for check, (_, *rest) in json.loads(Path(path).read_text()).items()}
     warnings.simplefilter("ignore")
     gc.disable()
     imports = timed(framework, name) if name != "reference" else 0
@@ -54,5 +54,5 @@ if __name__ == "__main__":
         work = sum(timed(expect, case) for check in cases if not (case := case_for(check.spec)).invalid)
     else:
         checks = sorted((check for check in counts if check.implementation == name), key=lambda check: check.mode)
-        work = sum(calls(framework(name), check, counts[check]) for check in share(checks, int(part), int(parts)))
+        work = sum(calls(framework(name), check, *counts[check]) for check in share(checks, int(part), int(parts)))
     print(imports, work)

@@ -16,13 +16,21 @@ from parity.case import Check
 from parity.ledger import ENTRIES
 from parity.reference.comparison import usage
 from parity.reference.expectation import expect
+from parity.worker.tuning import collect_rarely
 
 CHECKS = json.loads(Path(os.environ["BENCH_CHECKS"]).read_text())
 
 
+@pytest.fixture(scope="session", autouse=True)
+def tuned_as_the_workers_are():
+    for name in dict.fromkeys(check.partition("/")[0] for check in CHECKS):
+        framework(name)
+    collect_rarely()
+
+
 @pytest.mark.parametrize("name", CHECKS)
 def test_parity(name):
-    check, (entries, calls) = Check.from_id(name), CHECKS[name]
+    check, (entries, calls, _) = Check.from_id(name), CHECKS[name]
     on = framework(check.implementation)
     case = on.case(check)
     if case.invalid:

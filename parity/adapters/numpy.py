@@ -24,6 +24,7 @@ class NumPy(Adapter):
         yield options.reduction not in ("none", "sum", "mean"), "such a reduction"
         yield options.column or options.weights == "column", "a way to reconcile (N,) and (N,1)"
         yield LOSSES[spec.loss].summed and options.weights == "class", "class weights for this loss"
+        yield options.target == "log", "logarithms as targets"
         yield options.precision != "plain", "mixed precision"
 
     def call(self, spec: Spec, versions: Versions) -> Call:

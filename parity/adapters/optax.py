@@ -53,6 +53,8 @@ class Optax(Adapter):
         axis = given(axis=options.axis != -1 and options.axis)
         if has_labels(spec.loss, options):
             name = "softmax_cross_entropy_with_integer_labels"
+        elif options.target == "log":
+            name = "losses.kl_divergence_with_log_targets"
         elif LOSSES[spec.loss].over_classes:
             name = "losses.safe_softmax_cross_entropy" if variant else "softmax_cross_entropy"
         else:

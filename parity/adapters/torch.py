@@ -87,6 +87,7 @@ class Torch(Adapter):
             pos_weight=options.pos_weight and "pos_weight",
             ignore_index=options.ignore if options.ignore != -100 else None,
             reduction=options.reduction != "mean" and repr(_reductions(spec)[options.reduction]),
+            log_target=options.target == "log",
             label_smoothing=options.smoothing or None,
         )
         function, constant = ("smooth_l1_loss", "beta") if options.entry == "variant" else (function, "delta")

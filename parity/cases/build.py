@@ -26,8 +26,8 @@ LAYOUTS = {
     "singles": ((2, 3), 1),
 }
 
-# A draft, its prediction, its hard or soft targets, and weights by class, by row and for positives.
-Drawn = tuple[Draft, Array, Callable[[bool], Array], list[Array]]
+# A draft, its prediction, its targets by kind, and weights by class, by row and for positives.
+Drawn = tuple[Draft, Array, Callable[[str], Array], list[Array]]
 
 
 def suits(family: Family, loss: str, options: Options) -> bool:
@@ -63,7 +63,7 @@ def build(spec: Spec, seed: int = 0) -> Case:
         return array if options.axis == -1 else np.ascontiguousarray(np.moveaxis(array, -1, options.axis))
 
     if not has_labels(loss, options):
-        target = laid_out(targets(options.target == "soft"))
+        target = laid_out(targets(options.target))
     elif options.ignore is None:
         target = draft.labels.reshape(lead)
     else:
@@ -83,7 +83,13 @@ def _draw(loss: str, name: str, kind: str, lead: tuple[int, ...], columns: int, 
     prediction = draft.rounded_prediction()
     scales = ((columns, draft.weight_scale), (draft.rows, draft.weight_scale), (columns, 1))
     weights = [format.round((0.25 + 3 * draft.uniform(length)) * scale) for length, scale in scales]
-    targets = cache(lambda soft: draft.rounded_target(draft.uniform(*draft.shape) if soft else None))
+    state = draft.random.bit_generator.state
+
+    @cache
+    def targets(kind: str) -> Array:
+        draft.random.bit_generator.state = state  # the same draw, whichever kind is asked for first
+        return draft.rounded_target(kind in ("soft", "log"), kind == "log")
+
     return draft, prediction, targets, weights
 
 

@@ -92,14 +92,16 @@ class Draft:
     def prediction(self, values: Array) -> None:
         self._prediction = values
 
-    def rounded_target(self, haze: Array | None = None) -> Array:
-        """With a class axis; soft if there is a haze, which is uniform."""
-        if self.kind in BINARY and haze is not None:
-            return self.format.round(np.abs(self.right - haze / 2))
-        if self.target is not None:
-            return self.format.round(self.target)
-        mass = self.right + (0.0 if haze is None else haze)
-        return self.format.round(mass / portable.row_sums(mass))
+    def rounded_target(self, soft: bool, logarithms: bool = False) -> Array:
+        """With a class axis. Soft ones take the next draw."""
+        if self.kind in BINARY and soft:
+            target = np.abs(self.right - self.uniform(*self.shape) / 2)
+        elif self.target is not None:
+            target = self.target
+        else:
+            mass = self.right + (self.uniform(*self.shape) if soft else 0.0)
+            target = mass / portable.row_sums(mass)
+        return self.format.round(portable.log(target) if logarithms else target)
 
     def rounded_prediction(self) -> Array:
         prediction = self.format.round(self.prediction)

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 
 import numpy as np
@@ -12,10 +13,11 @@ from ..formats import FORMATS, Array
 from ..losses import LOSSES
 from ..reference.blocks import in_parallel
 from .draft import FAMILIES, Draft, kind_of
-from .sizes import mixed_rows
+from .sizes import lone_spikes, mixed_rows
 
-PREFIX = "large-"
+PREFIX, SPIKED = "large-", "large-spiked-"
 MOST_ALONG, MOST_ELEMENTS = 1 << 20, 1 << 32
+MANY = 1 << 14  # terms
 DRAWN = 1 << 17  # elements that share a generator
 
 
@@ -24,7 +26,11 @@ def is_large(family: str) -> bool:
 
 
 def shape_of(family: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"([1-9][0-9]{0,17})x([1-9][0-9]{0,17})", size := family.removeprefix(PREFIX))):
+    if not (
+        match := re.fullmatch(
+            r"([1-9][0-9]{0,17})x([1-9][0-9]{0,17})", size := family.removeprefix(SPIKED).removeprefix(PREFIX)
+        )
+    ):
         raise ParityError(f"the size {size!r} should be ROWSxCOLUMNS, such as 2048x131072")
     rows, columns = map(int, match.groups())
     if max(rows, columns) > MOST_ALONG or rows * columns > MOST_ELEMENTS:
@@ -33,11 +39,19 @@ def shape_of(family: str) -> tuple[int, int]:
     return rows, columns
 
 
-def variants(loss: str, options: Options) -> list[Options]:
-    """The options under which a plain call gets a large input: a mean over labels is padded, if it can be."""
+def specs(loss: str, family: str, options: Options, dtype: str, allowed: Callable[[Spec], bool]) -> list[Spec]:
+    """A plain call's large cases. A sum or mean is over padded labels, if that is allowed.
+
+    Many like terms have a loose budget, so a long sum is taken again of a batch that a few terms rule.
+    """
     if options.form == "probs" and LOSSES[loss].over_classes:
         return []
-    return [options.but(ignore=-100), options] if options.mean and has_labels(loss, options) else [options]
+    (rows, columns), reduces = shape_of(family), options.reduction != "none"
+    padded = [options.but(ignore=-100)] * (reduces and has_labels(loss, options))
+    found = [spec for each in (*padded, options) if allowed(spec := Spec(loss, family, each, dtype))][:1]
+    if reduces and rows * (1 if LOSSES[loss].over_classes else columns) > MANY:
+        found += [spec._replace(family=f"{SPIKED}{rows}x{columns}") for spec in found]
+    return found[-1:] * reduces if family.startswith(SPIKED) else found
 
 
 def build(spec: Spec, seed: int) -> Case:
@@ -46,15 +60,15 @@ def build(spec: Spec, seed: int) -> Case:
 
     def block(start: int) -> tuple[Array, Array]:
         shape = min(step, rows - start), columns
-        mixed_rows(draft := Draft(f"{loss}/{name}/{start}", seed, kind_of(loss, options), shape, format, start))
+        draft = Draft(f"{loss}/{name}/{start}", seed, kind_of(loss, options), shape, format, start)
+        draft.labels = (draft.uniform(draft.rows) * columns).astype(np.int64)
+        lone_spikes(draft, rows) if name.startswith(SPIKED) else mixed_rows(draft)
         prediction = draft.rounded_prediction().astype(format.carrier)
-        if not labelled:
-            return prediction, draft.rounded_target(draft.uniform(*shape) if options.target == "soft" else None).astype(
-                format.carrier
-            )
-        return prediction, draft.labels if options.ignore is None else np.where(
-            draft.ignored, options.ignore, draft.labels
-        )
+        if labelled:
+            ignored = draft.ignored & (options.ignore is not None)
+            return prediction, np.where(ignored, options.ignore or 0, draft.labels)
+        soft = options.target != "hard" and not name.startswith(SPIKED)
+        return prediction, draft.rounded_target(soft, options.target == "log").astype(format.carrier)
 
     with ExitStack() as stack:  # the files have no name, and last as long as their arrays
         files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(2)]

@@ -63,7 +63,12 @@ def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
         return None
     if not case.labelled:
         target = case.target.take(kept, axis)
-        if classes and has_classes and not np.allclose(target.sum(axis), case.target.sum(axis)):
+        if (
+            classes
+            and has_classes
+            and options.target != "log"
+            and not np.allclose(target.sum(axis), case.target.sum(axis))
+        ):
             return None  # targets that no longer sum to 1 would be another finding
     elif classes:
         target = np.where(case.kept, np.searchsorted(kept, case.target), case.target)

@@ -7,7 +7,7 @@ so these also hold rows in which one term, at an end or a seam, is nearly the wh
 import numpy as np
 
 from ..formats import Array
-from .draft import BINARY, CLASS_LOGITS, CLASSES, VALUES, Draft, family
+from .draft import BINARY, CLASS_LOG_PROBS, CLASS_LOGITS, CLASSES, LOGITS, VALUES, Draft, family
 
 F32, F16, BF16 = "float32", "float16", "bfloat16"
 
@@ -47,9 +47,23 @@ def wide(draft: Draft) -> None:
 
 def mixed_rows(draft: Draft) -> None:
     """Of any five rows, two are ordinary, and the others are ruled by the last, a seam's or the first column."""
-    draft.labels = (draft.uniform(draft.rows) * draft.columns).astype(np.int64)
     places = draft.by_row([0, draft.columns - 1, 0, _seam(max(draft.columns, 2)), 0])[:, 0]
     _quiet_but_for(draft, draft.by_row([False, True, False, True, True])[:, 0], draft.at(places))
+
+
+def lone_spikes(draft: Draft, rows: int) -> None:
+    """Part of a batch of this many rows, which is right but for three elements: at its ends and at a seam."""
+    numbers = draft.first_row + np.arange(draft.rows)
+    wrong = draft.at(draft.labels + 1) if draft.target is None else draft.at(np.where(numbers, -1, 0))
+    loud = np.isin(numbers, (0, _seam(max(rows, 2)), rows - 1))[:, None] & wrong
+    draft.ignored &= ~loud.any(-1)
+    if draft.kind == VALUES:
+        draft.scores = np.asarray(draft.target) + 64 * loud
+    else:
+        margin = np.where(loud, 4000 if draft.kind in (*LOGITS, CLASS_LOG_PROBS) else 12, 0)
+        draft.scores = (
+            draft.scores / 4 + np.where(draft.right, 30, -30) * (1 - loud) + np.where(draft.right, -margin, margin)
+        )
 
 
 def masked_blocks(draft: Draft) -> None:

@@ -38,6 +38,7 @@ def coherent(loss: str, options: Options) -> bool:
         (options.ignore is not None and not labelled)
         or (options.column and not (labelled or single))
         or (options.target_dtype != "natural" and options.target == "soft")
+        or (options.target == "log" and options.form != "log_probs")
         or (options.target_dtype == "float" and not labelled)
         or ((vector or (options.column and options.layout == "singles")) and options.weights in ("row", "column"))
         or (options.activation != "none" and options.precision == "mixed")

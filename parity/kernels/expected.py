@@ -44,13 +44,17 @@ def expected(like: str, first: Any, second: Any, **keywords: Any) -> Expected:
     over_classes, format = LOSSES[stock.loss].over_classes, FORMATS[dtype]
     axis = keywords.get("axis", 1 if torch and over_classes and prediction.ndim > 1 else -1)
     x = np.moveaxis(format.round(prediction), axis, -1)
+    base_target = stock.bases[0].target
     takes_labels = {has_labels(stock.loss, base) for base in stock.bases}
     if True in takes_labels and (False not in takes_labels or target.shape != prediction.shape):
         ignore = keywords.get("ignore_index", -100) if torch else keywords.get("ignore_class")
         column = keras and target.ndim == x.ndim and target.shape[axis] == 1
         target, options = _labels(target.squeeze(axis) if column else target, x, ignore), options.but(ignore=ignore)
     elif target.shape == prediction.shape:
-        target, options = np.moveaxis(format.round(target), axis, -1), options.but(target="soft")
+        target, options = (
+            np.moveaxis(format.round(target), axis, -1),
+            options.but(target="log" if keywords.get("log_target") or base_target == "log" else "soft"),
+        )
     else:
         raise ParityError(f"the target has shape {target.shape}, and the prediction {prediction.shape}")
 

@@ -72,6 +72,8 @@ class Kernel:
             raise ParityError(f"cannot check against {self.like}: {self.pool.obstacle(KERNEL)}")
         specs = [spec for stock in self.stocks for spec in plan.cases(stock, self.selection, self.allowed)]
         require_known("keyword or family to leave out:", self.without, [*self._offered, *FAMILIES, SOFT])
+        shared = set(self.adapter.facts["keywords"] or ()) & set(self.adapter.facts.get("stock") or ())
+        self.left_out |= shared - self._offered - {"size_average", "reduce", "name"}  # no case sets these
         # One torch function has two modes, which no signature tells apart. Few kernels have the second.
         labelled = [spec for spec in specs if spec.loss != "cross_entropy" or has_labels(spec.loss, spec.options)]
         if self.stock == "torch" and (soft := set(specs) - set(labelled)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice, product
+from itertools import product
 
 from ..case import Options, Spec
 from ..cases import large, space
@@ -20,8 +20,8 @@ _RICH = ("ignore", "smoothing", "weights", "pos_weight")
 def cases(stock: Stock, selection: Selection, allowed: Allowed) -> list[Spec]:
     dtypes, full = selection.dtypes or tuple(FORMATS), selection.profile == "full"
     specs = dict.fromkeys((*_crossed(stock, dtypes, full, allowed), *_shaped(stock, dtypes, full, allowed)))
-    specs |= dict.fromkeys(_large(stock, selection, allowed))
-    wanted = (spec for spec in specs if not selection.families or spec.family in selection.families)
+    wanted = [spec for spec in specs if not selection.families or spec.family in selection.families]
+    wanted += dict.fromkeys(_large(stock, selection, allowed))
     return sorted(filter(allowed, wanted), key=lambda spec: spec.dtype)
 
 
@@ -47,13 +47,9 @@ def _crossed(stock: Stock, dtypes: tuple[str, ...], full: bool, allowed: Allowed
 
 
 def _large(stock: Stock, selection: Selection, allowed: Allowed) -> Iterator[Spec]:
-    plainest = space.plainest(stock.loss).target
     for name, dtype, base in product(selection.sizes, selection.dtypes or ["float32"], stock.bases):
-        for reduction in ("mean", "none") if base.target == plainest else ():
-            specs = (
-                Spec(stock.loss, name, row, dtype) for row in large.variants(stock.loss, base.but(reduction=reduction))
-            )
-            yield from islice(filter(allowed, specs), 1)
+        for reduction in space.factors(stock.loss)["reduction"] if base.target == stock.bases[0].target else ():
+            yield from large.specs(stock.loss, name, base.but(reduction=reduction), dtype, allowed)
 
 
 def _shaped(stock: Stock, dtypes: tuple[str, ...], full: bool, allowed: Allowed) -> Iterator[Spec]:

@@ -19,8 +19,8 @@ _SPELLINGS = {
     r"^(F|torch\.functional\.F)\.": "torch.nn.functional.",
     r"^tensorflow\.": "tf.",
     r"^tf\.keras\.": "keras.",
-    r"^optax\.losses\.(?!safe)": "optax.",
-    r"^optax\.safe": "optax.losses.safe",
+    r"^optax\.losses\.(?!safe|kl_divergence_with)": "optax.",
+    r"^optax\.(?=safe|kl_divergence_with)": "optax.losses.",
 }
 _NAMING = ("form", "entry", "target", "pos_weight")  # the options that can change which function is called
 

@@ -28,7 +28,7 @@ LOSSES = (
         "kl_divergence",
         "distribution",
         {"log_probs": from_log_probabilities, "probs": from_probabilities},
-        {"target": ("soft", "hard"), "layout": ("matrix", "square", "sequence", "vector"), "column": (False,)},
+        {"target": ("soft", "hard", "log"), "layout": ("matrix", "square", "sequence", "vector"), "column": (False,)},
         summed=True,
     ),
 )

@@ -17,9 +17,9 @@ class Subtotal(NamedTuple):
     exact: float
     unit: float
     fragile: bool
-    size: float  # the sum of their magnitudes
     largest: float
-    terms: int
+    sizes: Array  # the sum of the magnitudes in each power of two
+    counts: Array  # and how many terms that has
 
 
 def reduced(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -106,16 +106,19 @@ def _summed(estimate: Estimate, rules: Rules) -> Estimate:
 
 
 def subtotal(value: Estimate) -> Subtotal:
-    size = np.abs(value.exact)
-    return Subtotal(value.exact.sum(), value.unit.sum(), value.fragile.any(), size.sum(), size.max(), size.size)
+    size = np.abs(value.exact).ravel()
+    powers = size.view(np.int64) >> 52
+    counts = np.bincount(powers)
+    sizes = np.bincount(powers, size)[counts > 0]
+    return Subtotal(value.exact.sum(), value.unit.sum(), value.fragile.any(), size.max(), sizes, counts[counts > 0])
 
 
 def _summed_blocks(subtotals: list[Subtotal], rules: Rules) -> Estimate:
-    """As `sum_error`, with each block's terms bounded together."""
-    exact, unit, fragile, size, largest, terms = map(np.array, zip(*subtotals, strict=True))
-    most = rules.u_sum * size.sum()
-    error = np.minimum(size, terms * most).sum() - np.minimum(largest.max(), most)
-    return Estimate(exact.sum(), unit.sum() + error, fragile.any() | _sum_overflows(size.sum(), rules))
+    """As `sum_error`, with terms of like size bounded together."""
+    exact, unit, fragile, largest, sizes, counts = map(np.hstack, zip(*subtotals, strict=True))
+    most = rules.u_sum * sizes.sum()
+    error = np.minimum(sizes, counts * most).sum() - np.minimum(largest.max(), most)
+    return Estimate(exact.sum(), unit.sum() + error, fragile.any() | _sum_overflows(sizes.sum(), rules))
 
 
 def weighted(case: Case, rules: Rules, value: Estimate) -> Estimate:

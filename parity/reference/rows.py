@@ -19,7 +19,7 @@ def dense_target(case: Case) -> Array:
     if case.labelled:
         target = (case.target[..., None] == np.arange(case.classes)).astype(float)
     else:
-        target = classes_last(case, case.target)
+        target = classes_last(case, np.exp(case.target) if case.options.target == "log" else case.target)
     if smoothing:
         target = target * (1 - smoothing) + smoothing / (case.classes if over_classes else 2)
     return target * case.weight if over_classes and case.options.weights == "class" else target

@@ -26,14 +26,23 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
         others = count - len(places) - 1
         raise ParityError(f"shard {missing}/{count} is missing" + f", and {others:,} more" * bool(others))
     runs.sort(key=lambda run: run.shard)
+    results = [result for run in runs for result in run.results]
+    if len({result.id for result in results}) < len(results):
+        raise ParityError("the shards hold a check twice, so they are not of one run")
+    unfinished = [
+        f"{name} is incomplete ({run.environment.get('stopped', 'interrupted')})"
+        for name, run in shards
+        if not run.complete
+    ]
+    stopped = {"stopped": "; ".join(unfinished)} if unfinished else {}
     machines = [run.environment["machine"] for run in runs]
     machine = {key: _listed([each.get(key) for each in machines]) for key in machines[0]}
     return Run(
         {**first.settings, "shard": (1, 1)},
-        {**runs[0].environment, "machine": machine},
-        [result for run in runs for result in run.results],
+        {**runs[0].environment, "machine": machine, **stopped},
+        results,
         sum((run.gaps for run in runs), Counter()),
-        all(run.complete for run in runs),
+        not unfinished,
     )
 
 

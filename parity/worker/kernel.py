@@ -53,7 +53,7 @@ def adopt(kernel: Any, stock: Any) -> tuple[Any, dict[str, Any]]:
     defaults = {each.name: each.default for each in _parameters(stock) if each.default is not Parameter.empty}
     required = [each.name for each in _parameters(_body(kernel))[2:] if each.default is Parameter.empty]
     filled = {name: defaults[name] for name in required if name in defaults}
-    facts = {"constructs": False, "keywords": _keywords(_body(kernel), 2)}
+    facts = {"constructs": False, "keywords": _keywords(_body(kernel), 2), "stock": _keywords(_body(stock), 2)}
     return (functools.partial(kernel, **filled) if filled else kernel), facts
 
 

@@ -153,7 +153,7 @@ def test_the_how_to_works(tmp_path, page):
         ("huber_loss", {"delta": 0.3, "reduction": "sum"}),
         ("smooth_l1_loss", {"beta": 0.3}),
         ("kl_div", {"reduction": "batchmean"}),
-        ("kl_div", {"reduction": "none"}),
+        ("kl_div", {"reduction": "none", "log_target": True}),
     ],
 )
 def test_expected_for_the_distances(name, options):

@@ -61,7 +61,9 @@ def test_an_interrupt_leaves_nothing_behind_and_keeps_finished_results(parity, t
     (tmp_path / "r.run").write_text("an earlier run")
     stall = on_zeros("array.dtype == 'float64' and (open('stalled', 'w').write(str(os.getpid())), time.sleep(600))")
     selection = ("run", "--impl", "numpy", "--loss", "mse", "--profile", "full", "--out", "r.run")
-    with parity(*selection, plant=stall, start=subprocess.Popen, TMPDIR=str(scratch)) as process:
+    # A background job inherits an ignored SIGINT.
+    start = partial(subprocess.Popen, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    with parity(*selection, plant=stall, start=start, TMPDIR=str(scratch)) as process:
         while not (tmp_path / "stalled").exists():
             assert process.poll() is None
             time.sleep(0.1)

@@ -60,7 +60,10 @@ def test_only_all_the_shards_of_one_run_merge(parity, shards):
     ):
         with pytest.raises(ParityError, match=f"not shards of one run.*{message}"):
             merge([*others, (name, replace(last, **changes))])
-    assert merge([*others, (name, replace(last, complete=False))]).status == 2
+    unfinished = merge([*others, (name, replace(last, complete=False))])
+    assert (unfinished.status, unfinished.environment["stopped"]) == (2, "3.run is incomplete (interrupted)")
+    with pytest.raises(ParityError, match="a check twice"):
+        merge([*others, (name, replace(last, results=others[0][1].results))])
     assert merge([*others, (name, replace(last, results=[last.results[0]._replace(verdict="fails")]))]).status == 1
 
 

@@ -30,6 +30,13 @@ def loses_one_element(x, y):
     x.register_hook(lambda g: g.index_put((torch.tensor(len(x) - 8), torch.tensor(x.shape[1] - 5)), torch.tensor(0.0)))
     return F.cross_entropy(x, y)
 
+def mean_is_a_little_low(x, y):
+    loss = F.mse_loss(x, y)
+    return loss - 0.001 * loss.detach()
+
+def batchmean_is_doubled(x, y, reduction="mean"):
+    return F.kl_div(x, y, reduction=reduction) * (1 + (reduction == "batchmean"))
+
 def greedy(x, y):
     return F.cross_entropy(x, y) + torch.empty(1 << 50)[0]
 """
@@ -59,13 +66,13 @@ def test_blocks_give_the_same_answers_as_the_whole(monkeypatch, name):
             assert whole[1:] == parts[1:], case.spec
             one, other = whole.whole(), parts.whole()
             np.testing.assert_allclose(other.exact, one.exact, 1e-12, 0, True, str(case.spec))
-            # A block bounds underflow by its own weights alone, and the error of its terms' sum as one.
+            # A block bounds underflow by its own weights alone, and a sum's like terms together.
             if case.weight is None:
                 same = slice(
                     case.options.reduction != "none" and not (case.labelled and case.prediction.ndim == 2), None
                 )
                 np.testing.assert_allclose(other.budget[same], one.budget[same], 1e-9, 0, True, str(case.spec))
-                assert not (other.budget < 0.999 * one.budget).any(), case.spec
+                np.testing.assert_allclose(other.budget, one.budget, 0.2, 0, True, str(case.spec))
             np.testing.assert_array_equal(other.fragile, one.fragile, str(case.spec))
 
 
@@ -121,6 +128,13 @@ def test_explain(watched, tmp_path, rows, most):
     assert status == 0
     assert "1. sum-reduction" in output
     assert peak < most
+
+
+@pytest.mark.parametrize("name,like", [("mean_is_a_little_low", "mse_loss"), ("batchmean_is_doubled", "kl_div")])
+def test_a_wrong_reduction_of_many_terms_fails(parity, need, tmp_path, name, like):
+    need("torch")
+    (tmp_path / "k.py").write_text(KERNELS)
+    assert parity("check", f"k.py:{name}", "--like", f"F.{like}", "--size", "1024x2048").returncode == 1
 
 
 def test_every_loss_takes_a_size(parity, tmp_path):
