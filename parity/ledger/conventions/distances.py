@@ -7,6 +7,7 @@ from ...reference.expectation import Effect, ruling
 from ..entry import (
     K_JAX,
     K_TF,
+    K_TORCH,
     KERAS,
     OPTAX,
     TORCH,
@@ -17,6 +18,7 @@ from ..entry import (
     X,
     example,
 )
+from .batches import in_float32
 from .probabilities import least_probability, reaches_clip
 
 
@@ -83,5 +85,23 @@ CONVENTIONS = (
             TORCH,
             "torch.nn.functional.kl_div(prediction.clamp(1e-7, 1).log(), target.clamp(1e-7, 1), reduction='batchmean')",
         ),
+    ),
+    Entry(
+        "kl-half-slope-at-clip",
+        "Exactly at a bound of that clip, the gradient is halved: `torch.clamp` passed it on in earlier releases.",
+        (K_TORCH,),
+        lambda case: case.loss == "kl_divergence" and reaches_clip(case, case.prediction),
+        ruling(clip_slope=0.5),
+        example("kl_divergence", [[0, 1]], [[0, 1]], form="probs"),
+        versions=("torch>=2.14",),
+    ),
+    Entry(
+        "huber-in-float32",
+        "Huber's loss is computed and returned in float32, whatever the dtype of its inputs.",
+        (K_TF,),
+        lambda case: case.loss == "huber" and case.dtype != "float32",
+        Effect(case=in_float32, rules=ruling(format=FLOAT32).rules),
+        example("huber", X, T, "float64"),
+        versions=("keras<3",),
     ),
 )

@@ -102,7 +102,7 @@ CONVENTIONS = (
         "no-slope-at-clip",
         "Exactly at a bound of the clip, the gradient is 0: `torch.clamp` passed it on in earlier releases.",
         (K_TORCH,),
-        _clipped_somewhere,
+        _near_certain,
         ruling(clip_slope=0.0),
         example("bce", [[EPSILON]], [[1]]),
         versions=("torch>=2.14",),

@@ -15,7 +15,6 @@ from ..entry import (
     UNREDUCED,
     Entry,
     elementwise,
-    entropy_of_probabilities,
     example,
     over_classes,
 )
@@ -129,7 +128,7 @@ DEFECTS = (
         "compiled-clip-drops-nan",
         "Under XLA the clip turns a NaN probability into 1e-7, so the loss is finite.",
         (K_TF,),
-        lambda case: entropy_of_probabilities(case) and np.isnan(case.prediction).any(),
+        lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
         Effect(rows=_nan_as_zero),
         example("sparse_categorical", [[0.5, np.nan]], [1], form="probs"),
         versions=("tensorflow<2.22",),
