@@ -6,6 +6,7 @@ Making the inputs and their tensors is not counted.
 import contextlib
 import gc
 import json
+import resource
 import sys
 import time
 import warnings
@@ -21,10 +22,15 @@ from parity.reference.expectation import expect
 from parity.worker.tuning import collect_rarely
 
 
+def used():
+    """With the compilers that have ended."""
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def timed(function, *arguments):
-    start = time.process_time()
+    start = used()
     function(*arguments)
-    return time.process_time() - start
+    return used() - start
 
 
 def share(checks, part, parts):
