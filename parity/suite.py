@@ -47,7 +47,7 @@ def run_suite(
     for name in implementations:
         pool.worker(name)  # they import while the plan is made
     plan = list(planned(selection)) if plan is None else plan
-    require_room((case.spec for case in plan), pool.scratch)
+    require_room((case.spec for case in plan), [ADAPTERS[name] for name in implementations], pool.scratch)
     if lanes is None:
         lanes = schedule.lanes([ADAPTERS[name] for name in implementations if not pool.absent(name)], plan)
     for name, count in lanes.items():

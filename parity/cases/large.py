@@ -44,7 +44,7 @@ def specs(loss: str, family: str, options: Options, dtype: str, allowed: Callabl
 
     Many like terms have a loose budget, so a long sum is taken again of a batch that a few terms rule.
     """
-    if options.form == "probs" and LOSSES[loss].over_classes:
+    if options.form == "probs" and LOSSES[loss].has_classes:
         return []
     (rows, columns), reduces = shape_of(family), options.reduction != "none"
     padded = [options.but(ignore=-100)] * (reduces and has_labels(loss, options))

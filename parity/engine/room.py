@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..adapters.base import Adapter
 from ..case import Spec
 from ..cases.build import elements
 from ..cases.large import is_large
@@ -12,15 +13,15 @@ from ..errors import NoRoom
 from ..machine import free_memory
 from ..worker.wire import Outcome
 
-# In copies of the prediction, as float32 or wider: the most that a framework takes, and what travels in files.
-IN_MEMORY, ON_DISK = 10, 6
+# In copies of the prediction, as float32 or wider: the most that a backend takes, and what travels in files.
+IN_TORCH, IN_OTHERS, ON_DISK = 6, 14, 6
 _OUT_OF_MEMORY = re.compile(r"MemoryError|(?i:out of memory|allocate memory|resource_?exhausted)|ended \(Killed")
 
 
-def shortage(size: int, scratch: Path) -> str:
+def shortage(size: int, scratch: Path, copies: int = IN_TORCH) -> str:
     """What is lacking for a prediction of this many bytes; empty if nothing."""
     for what, need, free in (
-        ("of memory", IN_MEMORY * size, free_memory()),
+        ("of memory", copies * size, free_memory()),
         (f"in {scratch.parent} (TMPDIR chooses the folder)", ON_DISK * size, shutil.disk_usage(scratch).free),
     ):
         if need > free:
@@ -28,11 +29,12 @@ def shortage(size: int, scratch: Path) -> str:
     return ""
 
 
-def require_room(specs: Iterable[Spec], scratch: Path) -> None:
+def require_room(specs: Iterable[Spec], adapters: Iterable[Adapter], scratch: Path) -> None:
     """Large checks run one at a time."""
+    copies = IN_TORCH if all(adapter.backend == "torch" for adapter in adapters) else IN_OTHERS
     for spec in specs:
         if is_large(spec.family) and (
-            lack := shortage(elements(spec) * (8 if spec.dtype == "float64" else 4), scratch)
+            lack := shortage(elements(spec) * (8 if spec.dtype == "float64" else 4), scratch, copies)
         ):
             raise NoRoom(f"{spec.family} needs {lack}")
 

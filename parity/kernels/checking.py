@@ -47,7 +47,7 @@ class Checked:
 
 def check(kernel: Kernel, require: Sequence[str] = (), progress: Progress | None = None) -> Checked:
     specs, modes = kernel.cases(), kernel.selection.modes or ("eager",)
-    require_room(specs, kernel.pool.scratch)
+    require_room(specs, [kernel.adapter], kernel.pool.scratch)
     kernel.pool.require(require, [KERNEL])
     run = Run({**asdict(kernel.selection), "seed": kernel.seed}, environment(kernel.pool, [KERNEL]))
     runner = Runner(kernel.pool, [KERNEL], selected_devices(kernel.selection), kernel.seed)

@@ -155,11 +155,11 @@ def test_a_bad_size_is_refused(parity, size, message):
 
 
 def test_a_size_without_room_is_refused_before_the_work(parity):
-    if psutil.virtual_memory().available > 300 << 30:
+    if psutil.virtual_memory().available > 400 << 30:
         pytest.skip("this machine has the room")
     done = parity("run", "--impl", "numpy", "--size", "65536x65536", "--dtype", "float64")
     assert (done.returncode, done.stdout) == (2, "")
-    assert "needs 320.0 GiB of memory" in done.stderr
+    assert "needs 448.0 GiB of memory" in done.stderr
 
 
 def test_running_out_of_memory_is_no_finding(parity, need, tmp_path):
