@@ -50,7 +50,7 @@ class Batch(NamedTuple):
 
 def batch(prediction: Array, target: Array, weight: Array | None, loss: str | None, form: str | None) -> list[Batch]:
     """The readings of the arrays, likeliest first."""
-    require_known("loss", [loss] if loss else [], EXPLAINED)
+    require_known("loss for explain", [loss] if loss else [], EXPLAINED)
     require_known("kind of input", [form] if form else [], FORMS)
     for name, array in (("predictions", prediction), ("targets", target), ("weights", weight)):
         if array is not None and array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
