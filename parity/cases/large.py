@@ -26,11 +26,8 @@ def is_large(family: str) -> bool:
 
 
 def shape_of(family: str) -> tuple[int, int]:
-    if not (
-        match := re.fullmatch(
-            r"([1-9][0-9]{0,17})x([1-9][0-9]{0,17})", size := family.removeprefix(SPIKED).removeprefix(PREFIX)
-        )
-    ):
+    size = family.removeprefix(SPIKED).removeprefix(PREFIX)
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,17})x([1-9][0-9]{0,17})", size)):
         raise ParityError(f"the size {size!r} should be ROWSxCOLUMNS, such as 2048x131072")
     rows, columns = map(int, match.groups())
     if max(rows, columns) > MOST_ALONG or rows * columns > MOST_ELEMENTS:
@@ -62,12 +59,15 @@ def build(spec: Spec, seed: int) -> Case:
         shape = min(step, rows - start), columns
         draft = Draft(f"{loss}/{name}/{start}", seed, kind_of(loss, options), shape, format, start)
         draft.labels = (draft.uniform(draft.rows) * columns).astype(np.int64)
-        lone_spikes(draft, rows) if name.startswith(SPIKED) else mixed_rows(draft)
+        if spiked := name.startswith(SPIKED):
+            lone_spikes(draft, rows)
+        else:
+            mixed_rows(draft)
         prediction = draft.rounded_prediction().astype(format.carrier)
         if labelled:
             ignored = draft.ignored & (options.ignore is not None)
             return prediction, np.where(ignored, options.ignore or 0, draft.labels)
-        soft = options.target != "hard" and not name.startswith(SPIKED)
+        soft = options.target != "hard" and not spiked
         return prediction, draft.rounded_target(soft, options.target == "log").astype(format.carrier)
 
     with ExitStack() as stack:  # the files have no name, and last as long as their arrays

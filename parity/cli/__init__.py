@@ -1,6 +1,5 @@
 """The command line. Nothing heavy is imported before the arguments are read."""
 
-import gc
 import os
 import signal
 import sys
@@ -17,9 +16,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(ending, signal.default_int_handler)
     try:
         arguments = parser().parse_args(argv)
-        gc.set_threshold(50_000)  # a run is a great many small objects, which stay
+        from ..worker.tuning import collect_rarely
         from . import commands
 
+        collect_rarely()
         return int(getattr(commands, arguments.command)(arguments))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

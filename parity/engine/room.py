@@ -33,9 +33,8 @@ def require_room(specs: Iterable[Spec], adapters: Iterable[Adapter], scratch: Pa
     """Large checks run one at a time."""
     copies = IN_TORCH if all(adapter.backend == "torch" for adapter in adapters) else IN_OTHERS
     for spec in specs:
-        if is_large(spec.family) and (
-            lack := shortage(elements(spec) * (8 if spec.dtype == "float64" else 4), scratch, copies)
-        ):
+        width = 8 if spec.dtype == "float64" else 4
+        if is_large(spec.family) and (lack := shortage(elements(spec) * width, scratch, copies)):
             raise NoRoom(f"{spec.family} needs {lack}")
 
 

@@ -56,6 +56,11 @@ def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", /, 
     return Case(loss, "", options, dtype, format.round(prediction), target, *weights, upstream=np.ones(1))
 
 
+def slope_at(mask: Callable[[Case], Any], slope: float) -> Effect:
+    """This derivative of the unreduced terms, in just these elements."""
+    return Effect(rows=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(mask(case), slope)))
+
+
 UNREDUCED: dict[str, Any] = {"entry": "function", "reduction": "none"}
 Z, Y = [[2, 1, 0], [0, 1, 3]], [0, 2]
 X, T = [[1, -2], [0.5, 3]], [[1, 0], [0, 1]]

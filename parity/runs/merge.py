@@ -12,8 +12,9 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
     """Each shard comes with the name of its file."""
     (first_name, first), runs = shards[0], [run for _, run in shards]
     places: dict[int, str] = {}
+    ours = _shared(first)
     for name, run in shards:
-        ours, theirs = _shared(first), _shared(run)
+        theirs = _shared(run)
         if odd := next((key for key in ours | theirs if ours.get(key) != theirs.get(key)), None):
             told = f"{odd}: {ours.get(odd) or 'none'}, then {theirs.get(odd) or 'none'}"
             raise ParityError(f"{first_name} and {name} are not shards of one run. They differ in {told}")

@@ -1,8 +1,6 @@
 """Conventions of MSE, L1, Huber's loss and KL divergence."""
 
-from ...case import Case
 from ...formats import FLOAT32
-from ...losses.terms import Rules, Terms
 from ...reference.expectation import Effect, ruling
 from ..entry import (
     K_JAX,
@@ -17,14 +15,10 @@ from ..entry import (
     T,
     X,
     example,
+    slope_at,
 )
 from .batches import in_float32
 from .probabilities import least_probability, reaches_clip
-
-
-def _falling_at_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
-    return terms._replace(gradient=terms.gradient.where(case.prediction == case.target, -1.0))
-
 
 CONVENTIONS = (
     Entry(
@@ -41,7 +35,7 @@ CONVENTIONS = (
         "Where the error is exactly 0, the absolute error has the gradient -1, not 0, so a perfect fit is pushed away.",
         (K_JAX,),
         lambda case: case.loss == "l1" and (FLOAT32.round(case.prediction) == FLOAT32.round(case.target)).any(),
-        Effect(rows=_falling_at_zero),
+        slope_at(lambda case: case.prediction == case.target, -1.0),
         example("l1", [[1, 2]], [[1, 0]]),
         Remedy(TORCH, "torch.where(target >= prediction, target - prediction, prediction - target).mean()"),
     ),

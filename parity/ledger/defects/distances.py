@@ -9,7 +9,7 @@ from ...formats import FLOAT32, Array
 from ...losses.terms import MULTIPLIER, Estimate, Rules, Terms
 from ...reference.expectation import Effect, ruling
 from ..conventions.probabilities import EPSILON, least_probability
-from ..entry import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Entry, Remedy, T, X, example
+from ..entry import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Entry, Remedy, T, X, example, slope_at
 from .half import NEARLY_LARGEST
 from .symptoms import (
     IN_FLOAT32,
@@ -17,7 +17,6 @@ from .symptoms import (
     in_own_format,
     may_break_at,
     nan_at,
-    slope_at,
     somewhere,
     weighted_under_autocast,
 )

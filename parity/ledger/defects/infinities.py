@@ -18,8 +18,9 @@ from ..entry import (
     Remedy,
     example,
     over_classes,
+    slope_at,
 )
-from .symptoms import nan_at, scores, slope_at, somewhere
+from .symptoms import nan_at, scores, somewhere
 
 INF = np.inf
 

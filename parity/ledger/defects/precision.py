@@ -27,8 +27,9 @@ from ..entry import (
     class_logits,
     entropy_of_probabilities,
     example,
+    slope_at,
 )
-from .symptoms import IN_FLOAT32, in_half, in_own_format, nan_at, one_logit, scores, slope_at, weighted_under_autocast
+from .symptoms import IN_FLOAT32, in_half, in_own_format, nan_at, one_logit, scores, weighted_under_autocast
 
 
 def _labels_rounded(case: Case) -> Array:

@@ -51,11 +51,6 @@ def nan_at(value: Mask | None = None, gradient: Mask | None = None) -> Effect:
     return Effect(rows=amend)
 
 
-def slope_at(mask: Mask, slope: float) -> Effect:
-    """This derivative of the unreduced terms, in just these elements."""
-    return Effect(rows=lambda case, _, terms: terms._replace(gradient=terms.gradient.where(mask(case), slope)))
-
-
 def may_break_at(value: Mask | None = None, gradient: Mask | None = None) -> Effect:
     """inf or NaN in any of these unreduced values and gradient elements, and the right numbers elsewhere."""
 
