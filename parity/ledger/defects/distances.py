@@ -49,9 +49,7 @@ def _upstream_misread(case: Case) -> Case:
 
 
 def _masked_class(case: Case) -> Array:
-    return np.asarray(
-        (case.target == -np.inf) if case.options.target == "log" else (case.prediction == -np.inf) & (case.target == 0)
-    )
+    return np.asarray((case.prediction == -np.inf) & (case.target == 0))
 
 
 def _clipped(case: Case) -> tuple[Array, Array]:
@@ -201,7 +199,7 @@ DEFECTS = (
     ),
     Entry(
         "kl-masked-class",
-        "A class whose probability and target are both 0, or whose log target is -inf, gives NaN, from 0 * inf.",
+        "A class whose probability and target are both 0 gives NaN, from 0 * inf.",
         (TORCH, OPTAX),
         somewhere(_masked_class, _kl),
         nan_at(value=_masked_class),

@@ -83,7 +83,7 @@ DEFECTS = (
     ),
     Entry(
         "clip-hides-nan",
-        "The clip gives a NaN probability the gradient 0, though the loss is NaN. On torch, only when compiled.",
+        "The clip gives a NaN probability the gradient 0, though the loss is NaN. On torch, in KL, or if compiled.",
         (K_TF, K_TORCH),
         lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
         slope_at(lambda case: np.isnan(scores(case)), 0.0),
