@@ -4,17 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.machinery import PathFinder
 from typing import Any
-
-import cloudpickle
 
 from .errors import ParityError
 from .execution.plan import Selection
 from .execution.pool import TIMEOUT, Pool
 from .report.model import Report, as_facts, title
 from .runs.findings import Finding
-from .tools.check import checking
+from .tools.check import checking, parcel
 from .tools.check import report as of_kernel
 from .tools.check.expected import expected
 from .tools.check.kernel import Kernel
@@ -82,8 +79,7 @@ def check(
         impls, (), tuple(str(each).rpartition(".")[2] for each in dtypes), modes, devices, families, profile
     )
     with Pool(timeout=timeout) as pool:
-        (path := pool.scratch / "kernel").write_bytes(_pickled(function))
-        loader = f"from_caller({str(path)!r}, {[os.path.abspath(each) for each in sys.path]!r})"
+        loader = parcel.loader(function, pool.scratch)
         checked = checking.check(Kernel(pool, loader, like, selection, ndim, left_out, seed))
     report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__))
     if report.status == 2:
@@ -131,18 +127,3 @@ def _several(names: Any) -> tuple[Any, ...]:
 def _keras_backend() -> str:
     keras = sys.modules.get("keras")
     return str(keras.backend.backend()) if keras else os.environ.get("KERAS_BACKEND", "")
-
-
-def _pickled(function: Callable[..., Any]) -> bytes:
-    """Functions travel by name where the worker can import their module, and otherwise whole."""
-    module = sys.modules.get(getattr(function, "__module__", ""))
-    whole = module and not PathFinder.find_spec(module.__name__.partition(".")[0])
-    if whole:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(function))
-    except Exception as error:
-        raise ParityError(f"the function cannot be sent to a worker ({error}): put it in a module of its own") from None
-    finally:
-        if whole:
-            cloudpickle.unregister_pickle_by_value(module)
