@@ -3,17 +3,20 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from .errors import ParityError
 from .execution.plan import Selection
 from .execution.pool import TIMEOUT, Pool
-from .report.model import Report, as_facts, title
+from .report.model import Report, as_facts, story
 from .runs.findings import Finding
+from .runs.severity import Severity
 from .tools.check import checking, parcel
 from .tools.check import report as of_kernel
 from .tools.check.expected import expected
+from .tools.check.gate import Gate
 from .tools.check.kernel import Kernel
 from .tools.explain.account import Account
 from .tools.explain.batch import batch
@@ -22,6 +25,16 @@ from .tools.explain.reasoning import account
 __all__ = ["CheckResult", "assert_parity", "check", "expected", "explain"]
 
 Names = str | Sequence[str]
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckFinding(Finding):
+    """A finding, with what the report shows of it."""
+
+    blocks: bool
+    facts: dict[str, str]  # of its smallest input, by label
+    test: str  # Python to paste as a regression test
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,8 +43,8 @@ class CheckResult:
 
     ok: bool
     counts: dict[str, int]  # checks by verdict
-    findings: list[Finding]
-    inherited: list[Finding]  # faults that the stock function has too
+    findings: list[CheckFinding]  # the function's own, whether they block or not; the worst comes first
+    inherited: list[CheckFinding]  # faults that the stock function has too
     left_out: list[str]  # of what the stock function takes
     not_checked: list[str]  # all else that a pass says nothing about
     _report: Report
@@ -41,9 +54,7 @@ class CheckResult:
 
     def __repr__(self) -> str:
         report = self._report
-        stories = (
-            "\n  ".join([title(item), *map(": ".join, as_facts(item))]) for item in report.items if report.blocks(item)
-        )
+        stories = (story(item) for item in report.items if item.finding.notable)
         return "\n\n".join([report.headline, *stories, *report.notes])
 
 
@@ -62,13 +73,20 @@ def check(
     profile: str = "quick",
     seed: int = 0,
     timeout: float = TIMEOUT,
+    fail_on: Severity = "medium",
+    accept: File | None = None,
+    write_accept: File | None = None,
+    reason: str = "",
 ) -> CheckResult:
     """Checks `function` as a replacement for the stock loss that `like` names, in value and gradient.
 
     `dtype`, `device` and `ndim` declare what it is made for; `without` names keywords or families to leave out.
     `size` checks one large input, of these rows and columns, in place of the families.
+    A finding blocks if it is as severe as `fail_on`, unless the file `accept` covers it.
+    `write_accept` adds what blocks to such a file, with the `reason`.
     Raises ParityError if nothing could be checked.
     """
+    gate = Gate(fail_on, Path(accept) if accept else None, Path(write_accept) if write_accept else None, reason)
     if not impl and "keras" in like and (backend := _keras_backend()):
         impl = f"keras-{backend}"
     impls, dtypes, modes, devices, families, left_out = (
@@ -81,13 +99,27 @@ def check(
     with Pool(timeout=timeout) as pool:
         loader = parcel.loader(function, pool.scratch)
         checked = checking.check(Kernel(pool, loader, like, selection, ndim, left_out, seed))
-    report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__))
+    report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__), gate)
+    return _result(report, checked.left_out, checked.not_checked)
+
+
+def _result(report: Report, left_out: list[str], not_checked: list[str]) -> CheckResult:
+    (run,) = report.runs.values()
     if report.status == 2:
-        raise ParityError(" ".join(["nothing could be checked.", *report.notes]))
-    failures, inherited = ([each for each in checked.findings if each.kind == kind] for kind in ("fails", "inherited"))
-    return CheckResult(
-        report.status == 0, checked.run.counts, failures, inherited, checked.left_out, checked.not_checked, report
-    )
+        raise ParityError(
+            " ".join([f"{report.headline}." if run.judged else "nothing could be checked.", *report.notes])
+        )
+    findings = [
+        CheckFinding(
+            **{each.name: getattr(item.finding, each.name) for each in fields(Finding)},
+            blocks=report.blocks(item),
+            facts=dict(as_facts(item)),
+            test=item.test,
+        )
+        for item in report.items
+    ]
+    own, inherited = ([each for each in findings if each.kind == kind] for kind in ("fails", "inherited"))
+    return CheckResult(report.status == 0, run.counts, own, inherited, left_out, not_checked, report)
 
 
 def assert_parity(function: Callable[..., Any], like: str, **options: Any) -> None:

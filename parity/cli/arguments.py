@@ -78,9 +78,17 @@ def parser() -> ArgumentParser:
     for name in ("PACKAGE", "GOOD", "BAD", "CHECK_ID"):
         bisect.add_argument(name.lower(), metavar=name)
 
-    check = command("check", "check your own loss against the one it replaces", _select, _workers, _require, _outputs)
+    check = command(
+        "check", "check your own loss against the one it replaces", _select, _workers, _require, _accept, _outputs
+    )
     check.add_argument("function", metavar="FILE.py:FUNCTION|MODULE:FUNCTION")
     check.add_argument("--like", required=True, metavar="NAME", help="such as torch.nn.functional.cross_entropy")
+    check.add_argument(
+        "--fail-on",
+        default="medium",
+        metavar="high|medium|low",
+        help="the least severity that blocks (default: medium)",
+    )
     check.add_argument("--ndim", type=_natural, metavar="N", help="only predictions with this many axes")
     check.add_argument(
         "--without", action="append", default=[], metavar="NAME", help="a keyword or family to leave out"
@@ -143,7 +151,7 @@ def _require(command: ArgumentParser) -> None:
 
 
 def _accept(command: ArgumentParser) -> None:
-    command.add_argument("--accept", type=Path, metavar="FILE", help="changes to let pass, each with a reason (TOML)")
+    command.add_argument("--accept", type=Path, metavar="FILE", help="findings to let pass, each with a reason (TOML)")
     purpose = "add what blocks to this accept file, pinned to its present behaviour"
     command.add_argument("--write-accept", type=Path, metavar="FILE", help=purpose)
     command.add_argument("--reason", default="", metavar="TEXT", help="why, for --write-accept")

@@ -106,14 +106,7 @@ def diff(arguments: Namespace) -> int:
 
 
 def _acceptances(arguments: Namespace) -> list[Acceptance]:
-    """Those of --accept, and those that the file of --write-accept already holds."""
-    if bool(arguments.write_accept) != bool(arguments.reason.strip()):
-        raise ParityError("--write-accept FILE and --reason TEXT go together")
-    paths = [arguments.accept] if arguments.accept else []
-    if written := arguments.write_accept:
-        files.check_writable(written)
-        paths = [path for path in paths if path.resolve() != written.resolve()] + [written] * written.is_file()
-    return [acceptance for path in paths for acceptance in accept.load(path)]
+    return accept.gathered(arguments.accept, arguments.write_accept, arguments.reason)
 
 
 def _decided(difference: Diff, arguments: Namespace) -> int:
@@ -171,6 +164,7 @@ def repro(arguments: Namespace) -> int:
 def check(arguments: Namespace) -> int:
     from ..tools.check import report as of_kernel
     from ..tools.check.checking import check
+    from ..tools.check.gate import Gate
     from ..tools.check.kernel import Kernel
 
     place, _, name = arguments.function.rpartition(":")
@@ -178,7 +172,8 @@ def check(arguments: Namespace) -> int:
         raise ParityError(f"{arguments.function!r} should be FILE.py:FUNCTION or MODULE:FUNCTION")
     if place.endswith(".py") and not Path(place).is_file():
         raise ParityError(f"there is no file {place}")
-    check_paths(arguments, Path(place))
+    check_paths(arguments, Path(place), arguments.accept, arguments.write_accept)
+    gate = Gate(arguments.fail_on, arguments.accept, arguments.write_accept, arguments.reason)
     selection = _selection(arguments)
     if not selection.implementations and "keras" in arguments.like and (backend := os.environ.get("KERAS_BACKEND")):
         selection = replace(selection, implementations=(f"keras-{backend}",))
@@ -186,7 +181,7 @@ def check(arguments: Namespace) -> int:
         loader = f"from_text({arguments.function!r})"
         kernel = Kernel(pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed)
         checked = check(kernel, arguments.require, bar)
-    return publish(of_kernel.report(checked, arguments.function), arguments)
+    return publish(of_kernel.report(checked, arguments.function, gate), arguments)
 
 
 def explain(arguments: Namespace) -> int:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from jinja2 import Environment, PackageLoader
 
 from ..runs.record import Run
-from .model import QUIET, Report, as_facts, cell_of, printable
+from .model import QUIET, Report, as_facts, cell_of, lines_of_test, printable, standing
 from .terminal import legend
 
 LISTED = 30  # checks of each finding
@@ -35,7 +35,9 @@ def render(report: Report) -> str:
     findings = [
         {
             "finding": item.finding,
+            "standing": standing(item.finding),
             "facts": as_facts(item),
+            "test": "\n".join(lines_of_test(item)),
             "cells": sorted(set(map(cell_of, item.finding.checks))),
             "tone": "bad" if report.blocks(item) else "none" if item.finding.kind in QUIET else "note",
         }

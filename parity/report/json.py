@@ -32,7 +32,7 @@ def _groups(report: Report) -> Iterator[dict[str, Any]]:
         for check in finding.checks:
             by_loss[cell_of(check).loss].append(check)
         for loss, checks in by_loss.items():
-            yield {
+            group = {
                 "finding": index,
                 "kind": finding.kind,
                 "implementation": finding.implementation,
@@ -44,6 +44,7 @@ def _groups(report: Report) -> Iterator[dict[str, Any]]:
                 "commands": list(item.commands.values()),
                 "checks": checks,
             }
+            yield group | ({"severity": finding.severity, "test": item.test or None} if report.fail_on else {})
 
 
 def _check(result: Result) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import re
 
-from .model import QUIET, Item, Report, as_facts, printable, title
-from .terminal import legend
+from .model import QUIET, Item, Report, printable, title
+from .terminal import in_full, legend
 
 LIMIT = 60_000  # GitHub refuses comments past 65,536 characters
 
@@ -37,6 +37,4 @@ def render(report: Report) -> str:
 
 def _in_full(item: Item) -> str:
     """The facts go into an indented code block, which nothing inside can end."""
-    return "\n".join(
-        [f"**{escaped(title(item))}**", "", *(f"    {label:<11}{text}" for label, text in as_facts(item)), ""]
-    )
+    return "\n".join([f"**{escaped(title(item))}**", "", *(f"    {line}" for line in in_full(item)), ""])

@@ -14,10 +14,12 @@ from ..runs.changes import FindingKind
 from ..runs.findings import Finding
 from ..runs.record import Result, Run
 from ..runs.sample import Place, sampled
+from ..runs.severity import Severity, reaches
 
 # The kinds that need no attention.
 QUIET: tuple[FindingKind, ...] = ("known_defect", "inherited", "by_design", "drifted", "gained")
 NEW_AND_FAILING = "new and failing"  # in the matrix of a diff
+TOLERATED = "tolerated"  # in the matrix of a function, a failure below the severity that blocks
 NOT_CHECKED = (
     "Not checked: other losses, gradients of most targets, second derivatives, masks, and targets that broadcast."
 )
@@ -45,6 +47,7 @@ class Item(NamedTuple):
     finding: Finding
     example: list[tuple[str, str]]  # labelled facts
     commands: dict[str, str]  # by label
+    test: str = ""  # lines of Python that fail for as long as the fault is there
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Report:
     notes: list[str]
     data: dict[str, Any] = field(default_factory=dict)  # what only the JSON has
     blocking: tuple[FindingKind, ...] = ("fails",)
+    fail_on: Severity | None = None  # where findings have a severity, the least that blocks
 
     @property
     def losses(self) -> list[str]:
@@ -75,7 +79,10 @@ class Report:
         return sum(self.matrix.values(), Counter())
 
     def blocks(self, item: Item) -> bool:
-        return item.finding.kind in self.blocking and not item.finding.accepted
+        finding = item.finding
+        return (
+            finding.kind in self.blocking and not finding.accepted and reaches(finding.severity, self.fail_on or "low")
+        )
 
     def cell(self, loss: str, column: Column) -> Mark:
         counts = self.matrix.get(Cell(column.implementation, loss, column.device), Counter())
@@ -83,7 +90,7 @@ class Report:
             return Mark("bad", "✗ " + ", ".join(bad))
         if told := [
             f"{counts[kind]:,} {kind}"
-            for kind in (NEW_AND_FAILING, "accepted", "fixed", "not_comparable")
+            for kind in (NEW_AND_FAILING, "accepted", TOLERATED, "fixed", "not_comparable")
             if counts[kind]
         ]:
             return Mark("note", ", ".join(told))
@@ -115,6 +122,8 @@ def figure(value: float, result: Result) -> str:
 
 def wrong_answer(result: Result) -> list[tuple[str, str]]:
     facts = [("problem", printable(result.problem.text))] if result.problem else []
+    if result.problem and result.problem.where:
+        facts.append(("raised at", printable(result.problem.where)))
     if worst := result.worst:
         facts += [
             ("element", str(worst.place)),
@@ -146,7 +155,24 @@ def as_facts(item: Item) -> list[tuple[str, str]]:
     return [(label, printable(text)) for label, text in told if text]
 
 
+def lines_of_test(item: Item) -> list[str]:
+    """With their indentation, and without control characters."""
+    return ["".join(c if c.isprintable() else " " for c in line) for line in item.test.splitlines()]
+
+
+def story(item: Item) -> str:
+    """An item in full, as plain text."""
+    facts = [f"  {label}: {text}" for label, text in as_facts(item)]
+    test = [f"    {line}".rstrip() for line in lines_of_test(item)]
+    return "\n".join([title(item), *facts, *["  test:"] * bool(test), *test])
+
+
+def standing(finding: Finding) -> str:
+    return ", ".join(filter(None, (finding.kind, finding.severity, finding.accepted and "accepted")))
+
+
 def title(item: Item) -> str:
     finding, count = item.finding, len(item.finding.checks)
-    kind = f"{finding.kind}, accepted" if finding.accepted else finding.kind
-    return printable(f"{kind} · {finding.implementation} · {finding.summary} ({count:,} check{'s' * (count != 1)})")
+    return printable(
+        f"{standing(finding)} · {finding.implementation} · {finding.summary} ({count:,} check{'s' * (count != 1)})"
+    )

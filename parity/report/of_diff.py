@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from ..runs.accept import told_as_stale
 from ..runs.changes import BLOCKING, KINDS
 from ..runs.diff import Diff
 from ..runs.record import RIGHT, Result
@@ -27,7 +28,7 @@ def report(diff: Diff) -> Report:
         )
         for finding in diff.findings
     ]
-    notes = diff.notes + [f"Stale acceptance, which matches nothing: {each}." for each in diff.stale]
+    notes = diff.notes + [told_as_stale(each) for each in diff.stale]
     if diff.lasting:
         notes.append(f"{len(diff.lasting):,} checks fail on both sides, for reasons that the ledger does not know.")
     notes += [f"{name} differs, but no check that was compared uses it." for name in diff.unchecked]

@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .model import QUIET, Report, as_facts, printable, title
+from .model import QUIET, Item, Report, as_facts, lines_of_test, printable, title
 
 STYLES = {"bad": "bold red", "note": "yellow", "good": "green", "none": "dim"}
 MOST = 25
@@ -17,8 +17,9 @@ def show(report: Report) -> None:
     loud = [item for item in report.items if item.finding.kind not in QUIET or item.finding.notable]
     for item in loud[:MOST]:
         console.print(Text(f"\n{title(item)}", "bold red" if report.blocks(item) else "bold"))
-        for label, text in as_facts(item) if report.blocks(item) or item.finding.notable else ():
-            console.print(Text(f"  {label:<11}{text}"))
+        if report.blocks(item) or item.finding.notable:
+            for line in in_full(item):
+                console.print(Text(f"  {line}".rstrip(" ")))
     if len(loud) > MOST:
         console.print(Text(f"\n... and {len(loud) - MOST} more findings, which --html and --json list"))
     for device in sorted({column.device for column in report.columns}):
@@ -32,6 +33,12 @@ def show(report: Report) -> None:
         Console(width=max(console.width, 20 + 18 * len(columns))).print(table)
     for line in (legend(report), *report.notes):
         console.print(Text(printable(line)))
+
+
+def in_full(item: Item) -> list[str]:
+    """The facts in two columns, and then the test."""
+    test = [f"  {line}" for line in lines_of_test(item)]
+    return [*(f"{label:<10} {text}" for label, text in as_facts(item)), *["test"] * bool(test), *test]
 
 
 def legend(report: Report) -> str:

@@ -1,7 +1,9 @@
 """Accept files: changes that a team has looked at, each with the reason."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -53,8 +55,63 @@ class Acceptance(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=Tr
         return f"{self.finding or ', '.join(self.patterns) or pinned} ({self.reason})"
 
 
+class Acceptor:
+    """Applies acceptances to findings, and remembers which of them covered something."""
+
+    def __init__(self, acceptances: Sequence[Acceptance], results: Mapping[str, Result]) -> None:
+        self.acceptances, self.results = acceptances, results
+        self._used: set[Acceptance] = set()
+
+    def parts(self, finding: Finding) -> list[Finding]:
+        """The finding, split by the reason for which its checks are accepted."""
+        if finding.kind not in BLOCKING or finding.accepted:
+            return [finding]
+        parts = defaultdict(list)
+        for check in finding.checks:
+            matches = [each for each in self.acceptances if each.covers(finding, check, self.results.get(check))]
+            self._used.update(matches)
+            parts[matches[0].reason if matches else ""].append(check)
+        return [
+            replace(
+                finding,
+                checks=checks,
+                accepted=reason,
+                example=finding.example if finding.example in checks else checks[0],
+            )
+            for reason, checks in parts.items()
+        ]
+
+    @property
+    def stale(self) -> list[Acceptance]:
+        return [each for each in self.acceptances if each not in self._used]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"This acceptance pins nothing, so it would let any other fault in the same place pass: {each}. "
+            "--write-accept writes ones that do."
+            for each in self.acceptances
+            if each in self._used and not each.pinned
+        ]
+
+
+def told_as_stale(acceptance: Acceptance) -> str:
+    return f"Stale acceptance, which matches nothing: {acceptance}."
+
+
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     accept: list[Acceptance] = []
+
+
+def gathered(read: Path | None, written: Path | None, reason: str) -> list[Acceptance]:
+    """Those of --accept, and those that the file of --write-accept already holds."""
+    if bool(written) != bool(reason.strip()):
+        raise ParityError("--write-accept FILE and --reason TEXT go together")
+    paths = [read] if read else []
+    if written:
+        files.check_writable(written)
+        paths = [path for path in paths if path.resolve() != written.resolve()] + [written] * written.is_file()
+    return [acceptance for path in paths for acceptance in load(path)]
 
 
 def load(path: Path) -> list[Acceptance]:

@@ -1,6 +1,5 @@
 """Two runs, compared check by check."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from functools import cached_property
 from ..errors import ParityError
 from ..model.case import Check
 from . import releases
-from .accept import Acceptance
+from .accept import Acceptance, Acceptor
 from .changes import BLOCKING, Change, classify
 from .findings import Finding, grouped
 from .record import Result, Run
@@ -80,16 +79,9 @@ class Diff:
 
     def accepting(self, acceptances: Sequence[Acceptance]) -> "Diff":
         """With the blocking checks that these cover marked as accepted."""
-        used: set[Acceptance] = set()
-        findings = [part for whole in self.findings for part in _accepted(whole, acceptances, self.after, used)]
-        notes = [
-            f"This acceptance pins nothing, so it would let any other fault in the same place pass: {each}. "
-            "--write-accept writes ones that do."
-            for each in acceptances
-            if each in used and not each.pinned
-        ]
-        stale = [each for each in acceptances if each not in used]
-        return replace(self, findings=findings, stale=self.stale + stale, notes=self.notes + notes)
+        acceptor = Acceptor(acceptances, self.after)
+        findings = [part for whole in self.findings for part in acceptor.parts(whole)]
+        return replace(self, findings=findings, stale=self.stale + acceptor.stale, notes=self.notes + acceptor.warnings)
 
 
 def compare(old: Run, new: Run, acceptances: Sequence[Acceptance] = ()) -> Diff:
@@ -144,25 +136,6 @@ def _losses(missing: list[Check], old: Run, new: Run) -> dict[str, Change]:
         elif not (across and new.complete):
             lost[check.id] = UNSELECTED
     return lost
-
-
-def _accepted(
-    finding: Finding, acceptances: Sequence[Acceptance], after: dict[str, Result], used: set[Acceptance]
-) -> list[Finding]:
-    """The finding, split by the reason for which its checks are accepted."""
-    if finding.kind not in BLOCKING or finding.accepted:
-        return [finding]
-    parts = defaultdict(list)
-    for check in finding.checks:
-        matches = [acceptance for acceptance in acceptances if acceptance.covers(finding, check, after.get(check))]
-        used.update(matches)
-        parts[matches[0].reason if matches else ""].append(check)
-    return [
-        replace(
-            finding, checks=checks, accepted=reason, example=finding.example if finding.example in checks else checks[0]
-        )
-        for reason, checks in parts.items()
-    ]
 
 
 def _differences(old: Run, new: Run) -> Iterator[str]:

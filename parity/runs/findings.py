@@ -13,6 +13,7 @@ from ..model.case import Check
 from .changes import Change, FindingKind, caused_by, symptom
 from .record import Result, Run
 from .sample import SAMPLE
+from .severity import Severity
 from .traits import Population, traits
 
 ORDER = get_args(FindingKind)
@@ -29,6 +30,7 @@ class Finding:
     example: str  # a check's id
     accepted: str = ""  # the reason
     notable: bool = False  # worth showing, though its kind needs no attention
+    severity: Severity | None = None  # of a fault in a user's function
 
     @cached_property
     def losses(self) -> list[str]:

@@ -13,7 +13,7 @@ from .sample import carrier
 from .totals import Totals
 
 NOT_RUN, NUMBERS = "not run", " numbers="
-LIMIT = 1 << 16  # bytes after decompression
+LIMIT = 1 << 20  # bytes after decompression
 
 
 class _Stored(msgspec.Struct, omit_defaults=True):

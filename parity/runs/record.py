@@ -42,6 +42,7 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     kind: ProblemKind
     text: str
     output: str = ""  # where it is about one
+    where: str = ""  # FILE:LINE of an exception in a user's function
 
 
 class Seen(NamedTuple):
@@ -58,8 +59,10 @@ class Seen(NamedTuple):
 
     @property
     def size(self) -> int:
-        """How many elements the first input has, as its gradient tells."""
-        return self.types[GRADIENT].size if self.types else 1
+        """How many elements the first input has, as its gradient tells. Without one, the largest output's."""
+        if GRADIENT in self.types:
+            return self.types[GRADIENT].size
+        return max((each.size for each in self.types.values()), default=1)
 
     @property
     def faults(self) -> list[str]:

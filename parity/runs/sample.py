@@ -29,8 +29,8 @@ class Place(NamedTuple):
 
 def sampled(types: Mapping[str, ArrayType]) -> dict[str, Array]:
     """For each output, the flat indices that are kept."""
-    if not types:
-        return {}
+    if not {VALUE, GRADIENT} <= types.keys():
+        return {name: _evenly(each.size, SAMPLE) for name, each in types.items()}
     values = types[VALUE].size
     taken = values if values + types[GRADIENT].size <= SAMPLE else min(values, SAMPLE // 4)
     return {name: _evenly(each.size, taken if name == VALUE else SAMPLE - taken) for name, each in types.items()}

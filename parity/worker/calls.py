@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from .blame import where
 from .outputs import VALUE, gradient_names
 from .runtime import Evaluate, Runtime, without_gradients
 from .storage import layout_of
@@ -42,7 +43,7 @@ class Caller:
         try:
             return self._once(request, context)
         except (Exception, SystemExit) as error:
-            return Outcome(error=type(error).__name__, message=_gist(str(error)))
+            return Outcome(error=type(error).__name__, message=_gist(str(error)), where=where(error))
 
     def _once(self, request: Request, context: str) -> Outcome:
         runtime = self.runtime

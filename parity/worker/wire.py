@@ -76,6 +76,7 @@ class Outcome(NamedTuple):
     error: str = ""  # an exception's type name, or a breakdown
     message: str = ""
     departures: dict[str, Outcome] = {}  # by context, the outcomes that differ from this one
+    where: str = ""  # FILE:LINE of the exception, if it passed through a user's code
 
     @property
     def value(self) -> Any:

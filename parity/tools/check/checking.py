@@ -34,6 +34,7 @@ class Checked:
     left_out: list[str] = field(default_factory=list)  # of what the stock function takes
     not_checked: list[str] = field(default_factory=list)  # all else that a pass says nothing about
     takes_bad_labels: bool = False
+    doubt: str = ""  # why it cannot pass, whatever is accepted
 
 
 def check(kernel: Kernel, require: Sequence[str] = (), progress: Progress | None = None) -> Checked:
@@ -67,6 +68,7 @@ def check(kernel: Kernel, require: Sequence[str] = (), progress: Progress | None
         left_out,
         list(_not_checked(kernel, run, specs)),
         _takes_bad_labels(kernel, run),
+        f"{abandoned:,} checks were abandoned after crashes or hangs" if abandoned else "",
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from ...judging.judge import Judge
@@ -36,7 +37,9 @@ def raised(error: str) -> bool:
 def beside_stock(result: Result, judge: Judge, subject: Subject, kernel: Observation, stock: Observation) -> Result:
     """For a kernel that is not simply right: `known_defect` if the fault is inherited, or else `fails`."""
     design = wanted(judge, subject, kernel)
-    failure = result._replace(verdict="fails", defects=(), problem=judge.misconduct(kernel) or kernel.misfit(design))
+    problem = judge.misconduct(kernel) or kernel.misfit(design)
+    problem = problem and msgspec.structs.replace(problem, where=kernel.outcome.where)
+    failure = result._replace(verdict="fails", defects=(), problem=problem)
     if subject.case.options.wide != "none" and raised(kernel.seen.error) and raised(stock.seen.error):
         return result._replace(verdict="recorded")
     stock_is_wrong = not stock.fits(judge.design(subject))

@@ -1,48 +1,42 @@
 """The report of a user's kernel."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ...adapters import ADAPTERS
-from ...report import of_run
 from ...report.model import Item, Report, wrong_answer
 from .checking import Checked
 from .diagnosis import Example
+from .gate import Gate, decide
 
 
-def report(checked: Checked, label: str) -> Report:
-    whole = of_run.report(checked.run, checked.findings)
-    whole.headline = f"{of_run.verdict(checked.run)} · {label} as {checked.like}, {of_run.versions(checked.run)}"
-    whole.items = [
-        Item(
-            item.finding,
-            _facts(example)
-            if (example := checked.examples.get(item.finding.example)) and item.finding.kind == "fails"
-            else item.example,
-            {},
-        )
-        for item in whole.items
-    ]
-    if inherited := sorted({finding.cause for finding in checked.findings if finding.kind == "inherited"}):
-        whole.notes.insert(0, f"Inherited from the stock function, which is wrong there too: {', '.join(inherited)}.")
-    failing = [result.check.spec for result in checked.run.failures]
-    if failing and all(spec.loss == "cross_entropy" and spec.options.target != "hard" for spec in failing):
-        whole.notes.insert(
-            0, "Only probability targets fail. If the function is for labels alone, leave out soft-targets."
-        )
-    padded = [example.case.options.ignore == -100 for example in checked.examples.values()]
-    if padded and all(padded) and "ignore_index" in checked.left_out:
-        whole.notes.insert(
-            0, "The stock function ignores the label -100 by default. If yours need not, leave out padding."
-        )
-    if checked.takes_bad_labels:
-        whole.notes.insert(0, "It gives numbers for a label past the last class, where the stock function raises.")
-    whole.notes.insert(0, f"Not checked: {', '.join(checked.not_checked)}.")
-    if checked.left_out:
-        whole.notes.insert(0, f"Left out: {', '.join(checked.left_out)}.")
+def report(checked: Checked, label: str, gate: Gate) -> Report:
+    results = {result.id: result for result in checked.run.results}
+    items = []
+    for finding in checked.findings:
+        example = checked.examples.get(finding.example) if finding.kind == "fails" else None
+        items.append(Item(finding, _facts(example) if example else wrong_answer(results[finding.example]), {}))
+    whole = decide(gate, checked.run, items, list(_notes(checked)), f"{label} as {checked.like}", checked.doubt)
     whole.data |= {"left_out": checked.left_out, "not_checked": checked.not_checked}
     return whole
+
+
+def _notes(checked: Checked) -> Iterator[str]:
+    if checked.left_out:
+        yield f"Left out: {', '.join(checked.left_out)}."
+    yield f"Not checked: {', '.join(checked.not_checked)}."
+    if checked.takes_bad_labels:
+        yield "It gives numbers for a label past the last class, where the stock function raises."
+    padded = [example.case.options.ignore == -100 for example in checked.examples.values()]
+    if padded and all(padded) and "ignore_index" in checked.left_out:
+        yield "The stock function ignores the label -100 by default. If yours need not, leave out padding."
+    failing = [result.check.spec for result in checked.run.failures]
+    if failing and all(spec.loss == "cross_entropy" and spec.options.target != "hard" for spec in failing):
+        yield "Only probability targets fail. If the function is for labels alone, leave out soft-targets."
+    if inherited := sorted({finding.cause for finding in checked.findings if finding.kind == "inherited"}):
+        yield f"Inherited from the stock function, which is wrong there too: {', '.join(inherited)}."
 
 
 def _facts(example: Example) -> list[tuple[str, str]]:
