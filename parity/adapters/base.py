@@ -74,15 +74,20 @@ def training(loss: str, activation: str) -> str:
     )
 
 
-class Adapter(ABC):
+class Host:
+    """What a worker loads."""
+
     name: str
     backend: str  # the worker's runtime
     modules: dict[str, str]  # by the names that calls use
+    environment: tuple[tuple[str, str], ...] = ()
+    setup = ""  # statements that a worker runs once
+
+
+class Adapter(Host, ABC):
     modes: tuple[str, ...]
     table: Table
     devices: tuple[str, ...] = ("cpu", "cuda")
-    environment: tuple[tuple[str, str], ...] = ()
-    setup = ""  # statements that a worker runs once
     base = Options()  # the simplest options under which it can say most
     label_dtype = "int64"
     cost = 1.0  # rough milliseconds for a planned case, by which the cores are shared out

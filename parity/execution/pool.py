@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ..adapters import ADAPTERS
-from ..adapters.base import Inputs, carried
+from ..adapters.base import Host, Inputs, carried
 from ..errors import ParityError
 from ..model.case import Case, Spec
 from ..model.versions import Versions
@@ -65,15 +65,15 @@ class Pool:
             self._workers.pop(key).close()
 
     def worker(self, implementation: str, device: str = "cpu", lane: int = 0) -> Worker:
-        if (key := _Seat(implementation, device, lane)) not in self._workers:
-            adapter = self.adapters[implementation]
+        return self.hosting(self.adapters[implementation], device, lane)
+
+    def hosting(self, adapter: Host, device: str = "cpu", lane: int = 0) -> Worker:
+        if (key := _Seat(adapter.name, device, lane)) not in self._workers:
             load = {"backend": adapter.backend, "modules": adapter.modules, "device": device, "setup": adapter.setup}
             load["hidden"] = hiding_gpu(adapter)
             environment = variables(adapter, device, lane, self.scratch)
             launch = Launch(self.python, load, environment, scouting(adapter, device, lane, environment))
-            self._workers[key] = Worker(
-                implementation, launch, self.scratch, self.timeout, self._allowance, self._guard
-            )
+            self._workers[key] = Worker(adapter.name, launch, self.scratch, self.timeout, self._allowance, self._guard)
         return self._workers[key]
 
     def greeting(self, implementation: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import autograd
 
 from ..adapters import ADAPTERS
-from ..adapters.base import Adapter
+from ..adapters.base import Host
 from ..machine import CACHE, gpus
 from ..worker.launch import LENT
 
@@ -51,7 +51,7 @@ WITHHELD = (
 )
 
 
-def variables(adapter: Adapter, device: str, lane: int, scratch: Path) -> dict[str, str]:
+def variables(adapter: Host, device: str, lane: int, scratch: Path) -> dict[str, str]:
     chosen = DEFAULTS | {name: value for name, value in os.environ.items() if name not in WITHHELD}
     chosen[LENT] = str(Path(autograd.__file__).parents[1])
     # Keras writes a config file when it is first imported: keep it away from the user's.
@@ -66,14 +66,14 @@ def variables(adapter: Adapter, device: str, lane: int, scratch: Path) -> dict[s
     return chosen | dict(adapter.environment)
 
 
-def scouting(adapter: Adapter, device: str, lane: int, usual: dict[str, str]) -> dict[str, str] | None:
+def scouting(adapter: Host, device: str, lane: int, usual: dict[str, str]) -> dict[str, str] | None:
     """The first CPU worker says whether its framework sees a GPU. These variables let it look, if the usual do not."""
     if (adapter.backend, device, lane) != ("jax", "cpu", 0) or "JAX_PLATFORMS" not in usual or _hidden_from_jax():
         return None
     return {name: value for name, value in usual.items() if name != "JAX_PLATFORMS"}
 
 
-def hiding_gpu(adapter: Adapter) -> str:
+def hiding_gpu(adapter: Host) -> str:
     """The user's setting that hides every GPU from this implementation; empty if there is none."""
     return _hidden_from_jax() if adapter.backend == "jax" else _hidden_from_all()
 

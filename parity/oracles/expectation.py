@@ -1,12 +1,11 @@
 """What an oracle gives: the right outputs of a case, and their budgets."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from ..model.case import Case
 from ..model.formats import Array
 from ..worker.outputs import VALUE
 from .effect import Raises
@@ -59,7 +58,3 @@ class Expectation(NamedTuple):
 
     def with_value_dtype(self, dtype: str) -> "Expectation":
         return self._replace(types=self.types | {VALUE: self.types[VALUE]._replace(dtype=dtype)})
-
-
-# `formula.expect` is one, and a `reference.Reference` is the other.
-Oracle = Callable[[Case], Expectation]

@@ -1,4 +1,4 @@
-"""Budgets for a function that is known only by calling it. docs/budget.md explains the method."""
+"""Budgets that are measured by running a formula. docs/budget.md explains the method."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Literal
@@ -11,7 +11,7 @@ from .estimate import MULTIPLIER, Estimate, Rules
 
 Arrays = Mapping[str, Array]
 # Gives the outputs for draws of the inputs, in the inputs' dtype. Each array has a first axis of draws.
-# If it can see the function's steps, it nudges each by up to the second argument, relatively.
+# It nudges each of the formula's steps by up to the second argument, relatively.
 Evaluate = Callable[[Arrays, float], Arrays]
 
 DRAWS = 8  # with 4, about one element in 100,000 gets a budget that a right kernel exceeds, by luck alone
@@ -23,14 +23,11 @@ LEAST_NUDGE = 1e-150  # whose square float64 still holds
 
 
 @np.errstate(all="ignore")
-def measured(
-    evaluate: Evaluate, inputs: Arrays, nudged: Collection[str], rules: Rules, sees_steps: bool
-) -> dict[str, Estimate]:
+def measured(evaluate: Evaluate, inputs: Arrays, nudged: Collection[str], rules: Rules) -> dict[str, Estimate]:
     """Each output's exact value and error unit. Only the inputs named in `nudged` may be moved."""
     format = rules.format
     nudge = (HALF_NUDGE if format.half else NUDGE) * format.u
-    # No implementation rounds an input again to half precision. Nudging one that far stands in for hidden steps.
-    input_nudge = NUDGE * format.u_sum if sees_steps else nudge
+    input_nudge = NUDGE * format.u_sum  # no implementation rounds an input again to half precision
     exact = evaluate({name: each[None] for name, each in inputs.items()}, 0)
     up, down = (evaluate(_draws(inputs, nudged, way * input_nudge, format), way * nudge) for way in (1, -1))
     own = _own_rounding(evaluate, _draws(inputs, nudged, 2.0**-12, format), format)

@@ -76,10 +76,7 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
         inputs = {name: each - origin for name, each in inputs.items()}
     evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
     floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
-    estimates = {
-        name: each.widened(floor)
-        for name, each in measured(evaluate, inputs, form.continuous, rules, sees_steps=True).items()
-    }
+    estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, form.continuous, rules).items()}
     return Terms(estimates.pop(VALUE), estimates)
 
 

@@ -17,7 +17,7 @@ from .wire import UNTENSORED, UPSTREAM, Outcome, Output, Request, unpack
 COPIED = 1 << 24  # elements; there is no room for a copy of a larger answer
 
 
-class _Prepared(NamedTuple):
+class Prepared(NamedTuple):
     key: Any
     forward: Callable[..., Any]
     evaluate: Evaluate
@@ -27,7 +27,7 @@ class Caller:
     def __init__(self, runtime: Runtime, namespace: dict[str, Any]) -> None:
         self.runtime, self.namespace = runtime, namespace
         self._setup = self._teardown = ""
-        self._prepared: _Prepared | None = None  # the plan keeps equal calls together
+        self._prepared: Prepared | None = None  # the plan keeps equal calls together
 
     def __call__(self, request: Request) -> Outcome:
         outcome = self._attempt(request)
@@ -45,11 +45,14 @@ class Caller:
         except (Exception, SystemExit) as error:
             return Outcome(error=type(error).__name__, message=_gist(str(error)), where=where(error))
 
-    def _once(self, request: Request, context: str) -> Outcome:
-        runtime = self.runtime
+    def _set_up(self, request: Request) -> None:
         if request.setup != self._setup:
             exec(f"{self._teardown}\n{request.setup}", self.namespace)
             self._setup, self._teardown = request.setup, request.teardown
+
+    def _once(self, request: Request, context: str) -> Outcome:
+        runtime = self.runtime
+        self._set_up(request)
         arrays = {name: unpack(packed) for name, packed in request.inputs.items()}
         prepared = self._prepare(request)
         evaluate = prepared.evaluate
@@ -62,12 +65,14 @@ class Caller:
         modified = [name for name in inputs if self._modified(request, name, inputs[name], arrays[name])]
         if any(not _same(runtime.read(tensor).array, array) for tensor, array in runtime.upstreams):
             modified.append(UPSTREAM)
-        tensors = {VALUE: value}
-        if gradients:
-            tensors |= {output: gradients[name] for name, output in gradient_names(request.differentiable).items()}
+        tensors = {VALUE: value, **(self._gradients(request, gradients) if gradients else {})}
         outputs = {name: runtime.read(tensor) for name, tensor in tensors.items()}
         elsewhere = {runtime.device_of(tensor) for tensor in tensors.values()} - {runtime.device}
         return Outcome(outputs, min(elsewhere, default=runtime.device), tuple(modified))
+
+    def _gradients(self, request: Request, gradients: dict[str, Any]) -> dict[str, Any]:
+        """By the names of their outputs."""
+        return {output: gradients[name] for name, output in gradient_names(request.differentiable).items()}
 
     def _input(self, request: Request, name: str, array: Any) -> Any:
         dtype = request.inputs[name]["dtype"]
@@ -80,7 +85,7 @@ class Caller:
             return not _same(given, array)
         return self.runtime.mutable and not _same(self.runtime.read(given).array, array)
 
-    def _prepare(self, request: Request) -> _Prepared:
+    def _prepare(self, request: Request) -> Prepared:
         types = request.mode != "eager" and [(each["shape"], each["dtype"]) for each in request.inputs.values()]
         key = request.source, request.differentiable, request.setup, request.mode, types
         if self._prepared is None or self._prepared.key != key:
@@ -89,7 +94,7 @@ class Caller:
                 trainer = "keras" if "keras" in program else "torch"
                 program["train"] = importlib.import_module(f".train_{trainer}", __package__).train
             exec(request.source, program)
-            self._prepared = _Prepared(key, program["forward"], self._evaluator(request, program["forward"]))
+            self._prepared = Prepared(key, program["forward"], self._evaluator(request, program["forward"]))
         return self._prepared
 
     def _evaluator(self, request: Request, forward: Callable[..., Any]) -> Evaluate:
@@ -125,7 +130,7 @@ def _differs(other: Outcome, first: Outcome) -> bool:
     """In any output that the other has."""
     if other.error or other.modified or other.device != first.device:
         return True
-    return any(
+    return not other.outputs.keys() <= first.outputs.keys() or any(
         each.dtype != first.outputs[name].dtype or not _same(each.array, first.outputs[name].array)
         for name, each in other.outputs.items()
     )

@@ -72,8 +72,6 @@ def forget() -> None:
 
 def adopt(kernel: Any, stock: Any, inputs: int) -> tuple[Any, dict[str, Any]]:
     """The callable to use as `stock` is used, and the keywords that it takes; None stands for any."""
-    if not callable(kernel):
-        raise TypeError(f"a {type(kernel).__name__} cannot be called")
     if inspect.isclass(kernel) and inspect.isclass(stock):
         taken, later = _keywords(kernel, 0), _keywords(_body(kernel), 1 + inputs)
         return kernel, {
@@ -81,9 +79,7 @@ def adopt(kernel: Any, stock: Any, inputs: int) -> tuple[Any, dict[str, Any]]:
             "module": hasattr(kernel, "eval"),
             "keywords": None if taken is None else taken + (["sample_weight"] if later is None else later),
         }
-    if inspect.isclass(kernel):
-        made: Any = kernel
-        kernel = made.apply if hasattr(made, "backward") else made()  # an autograd function, or a module
+    kernel = ready_to_call(kernel)
     # A parameter that has no default of its own gets the stock function's.
     defaults = {each.name: each.default for each in _parameters(stock) if each.default is not Parameter.empty}
     required = [each.name for each in _parameters(_body(kernel))[inputs:] if each.default is Parameter.empty]
@@ -95,6 +91,16 @@ def adopt(kernel: Any, stock: Any, inputs: int) -> tuple[Any, dict[str, Any]]:
         "stock": _keywords(_body(stock), inputs),
     }
     return (functools.partial(kernel, **filled) if filled else kernel), facts
+
+
+def ready_to_call(function: Any) -> Any:
+    """A class is an autograd function, or a module that is built with its defaults."""
+    if not callable(function):
+        raise TypeError(f"a {type(function).__name__} cannot be called")
+    if not inspect.isclass(function):
+        return function
+    made: Any = function
+    return made.apply if hasattr(made, "backward") else made()
 
 
 def _body(kernel: Any) -> Any:

@@ -29,6 +29,9 @@ class Backend(Runtime):
         array = array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
         return Output(array, tensor.dtype.name)
 
+    def joined(self, tensors: list[Any]) -> Any:
+        return jnp.concatenate([each.astype(jnp.promote_types(each.dtype, jnp.float32)).ravel() for each in tensors])
+
     def device_of(self, tensor: Any) -> str:
         return "cpu" if next(iter(tensor.devices())).platform == "cpu" else "cuda"
 

@@ -25,6 +25,9 @@ class Backend(Runtime):
         array = np.asarray(tensor)
         return Output(array, array.dtype.name)
 
+    def joined(self, tensors: list[Any]) -> Any:
+        return np.concatenate([np.ravel(each) for each in tensors], dtype=float)
+
     def device_of(self, tensor: Any) -> str:
         return "cpu"
 

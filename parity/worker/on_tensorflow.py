@@ -30,8 +30,16 @@ class Backend(Runtime):
         array = np.asarray(tensor.numpy(), np.float32 if tensor.dtype == tf.bfloat16 else None)
         return Output(array, tensor.dtype.name)
 
+    def joined(self, tensors: list[Any]) -> Any:
+        dtype = tf.float64 if any(each.dtype == tf.float64 for each in tensors) else tf.float32
+        return tf.concat([tf.cast(tf.reshape(each, [-1]), dtype) for each in tensors], 0)
+
+    def assigned(self, parameter: Any, tensor: Any) -> Any:
+        parameter.assign(tf.cast(tensor, parameter.dtype))
+        return parameter
+
     def device_of(self, tensor: Any) -> str:
-        return "cuda" if "GPU" in tensor.backing_device else "cpu"
+        return "cuda" if "GPU" in tf.convert_to_tensor(tensor).backing_device else "cpu"
 
     def differentiate(self, forward: Callable[..., Any], names: tuple[str, ...], mode: Mode) -> Evaluate:
         def evaluate(tensors: Tensors, upstream: Any) -> tuple[Any, Tensors]:
@@ -46,7 +54,7 @@ class Backend(Runtime):
             else:
                 seed = tf.gather(upstream, tf.range(tf.size(value)) % upstream.shape[0])
                 seed = tf.cast(tf.reshape(seed, tf.shape(value)), value.dtype)
-            return value, _dense(tape.gradient(value, varied, seed))
+            return value, self._dense(tape.gradient(value, varied, seed))
 
         if mode == "eager":
             return evaluate
@@ -63,11 +71,11 @@ class Backend(Runtime):
             seed = cycled(upstream, value.shape)
             for factor in (-2, 1):
                 gradients = tape.gradient(value, varied, self.tensor(factor * seed, value.dtype.name))
-            return value, _dense(gradients)
+            return value, self._dense(gradients)
 
         return twice_backward if context == "second-backward" else super().in_context(forward, names, context)
 
-
-def _dense(gradients: Tensors) -> Tensors:
-    """A gradient may come as slices. One that is missing raises."""
-    return {name: tf.convert_to_tensor(gradient) for name, gradient in gradients.items()}
+    def _dense(self, gradients: Tensors) -> Tensors:
+        """A gradient may come as slices."""
+        wanted = (name for name, gradient in gradients.items() if self.every_gradient or gradient is not None)
+        return {name: tf.convert_to_tensor(gradients[name]) for name in wanted}

@@ -51,7 +51,19 @@ class Backend(Runtime):
     def read(self, tensor: Any) -> Output:
         host = tensor.detach().cpu()
         array = (host.float() if host.dtype is torch.bfloat16 else host).numpy()
-        return Output(array, str(tensor.dtype)[len("torch.") :])
+        return Output(array, self.dtype_of(tensor))
+
+    def dtype_of(self, tensor: Any) -> str:
+        return str(tensor.dtype)[len("torch.") :]
+
+    def joined(self, tensors: list[Any]) -> Any:
+        dtype = torch.float64 if any(each.dtype is torch.float64 for each in tensors) else torch.float32
+        return torch.cat([each.reshape(-1).to(self.device, dtype) for each in tensors])
+
+    def assigned(self, parameter: Any, tensor: Any) -> Any:
+        with torch.inference_mode(False):
+            parameter.data, parameter.grad = tensor.clone(), None
+            return parameter.requires_grad_(False)
 
     def device_of(self, tensor: Any) -> str:
         return str(tensor.device.type)
@@ -129,10 +141,13 @@ class Backend(Runtime):
     def _backward(
         self, value: Any, tensors: Tensors, names: tuple[str, ...], upstream: Any, retain: bool = False
     ) -> Tensors:
+        if not (self.every_gradient or value.requires_grad):
+            return {}
         numbers = cycled(upstream, value.shape)
-        seed = self.tensor(numbers, str(value.dtype)[len("torch.") :], self.upstream_layout).to(value.device)
+        seed = self.tensor(numbers, self.dtype_of(value), self.upstream_layout).to(value.device)
         self.upstreams.append((seed, self.read(seed).array.copy()))
-        gradients = torch.autograd.grad(value, [tensors[name] for name in names], seed, retain_graph=retain)
+        varied = [tensors[name] for name in names]
+        gradients = torch.autograd.grad(value, varied, seed, retain_graph=retain, allow_unused=not self.every_gradient)
         return dict(zip(names, gradients))
 
 

@@ -23,6 +23,7 @@ class Runtime(ABC):
 
     def __init__(self, device: str) -> None:
         self.device = device
+        self.every_gradient = True  # a gradient that is missing raises, and is not None
         self.upstream_layout = CONTIGUOUS
         self.upstreams: list[tuple[Any, Any]] = []  # the mutable ones of this call, each with its numbers
 
@@ -48,6 +49,17 @@ class Runtime(ABC):
 
     @abstractmethod
     def read(self, tensor: Any) -> Output: ...
+
+    def dtype_of(self, tensor: Any) -> str:
+        return str(tensor.dtype.name)
+
+    @abstractmethod
+    def joined(self, tensors: list[Any]) -> Any:
+        """Their elements in one row, as float32 or wider."""
+
+    def assigned(self, parameter: Any, tensor: Any) -> Any:
+        """The parameter, once it holds the tensor's numbers."""
+        raise TypeError("this framework's parameters must be passed as arguments")
 
     @abstractmethod
     def device_of(self, tensor: Any) -> str:

@@ -85,7 +85,7 @@ def _load(
         return None, {"error": f"{type(error).__name__}: {str(error)[:2000]}"}
     if hidden:
         greeting["gpu_hidden"] = hidden
-    return Caller(runtime, namespace), greeting
+    return namespace.get("Caller", Caller)(runtime, namespace), greeting
 
 
 def _answer(caller: Caller, traces: bounds.Traces, growth: Growth, path: str, start: int) -> str:

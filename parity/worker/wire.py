@@ -59,6 +59,8 @@ class Request(NamedTuple):
     pipeline: bool = False  # forward() gives the gradient too
     repeat: bool = False
     contexts: tuple[str, ...] = ()  # other ways in which to make the same call
+    order: dict[str, Any] = {}  # for a user's function and reference, the fields of an `Order`
+    timed: bool = False  # its outcome's seconds must not include compiling
 
 
 class Output(NamedTuple):
@@ -77,6 +79,8 @@ class Outcome(NamedTuple):
     message: str = ""
     departures: dict[str, Outcome] = {}  # by context, the outcomes that differ from this one
     where: str = ""  # FILE:LINE of the exception, if it passed through a user's code
+    seconds: float = 0.0  # of processor time, for a user's function or reference
+    facts: dict[str, Any] = {}  # for a question about those, the answer
 
     @property
     def value(self) -> Any:

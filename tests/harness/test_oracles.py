@@ -13,7 +13,6 @@ import pytest
 from parity.cases import space
 from parity.cases.build import build
 from parity.cases.domains import inside
-from parity.errors import ParityError
 from parity.execution.profiles import takes
 from parity.judging.observation import Observation
 from parity.ledger.cause import UNREDUCED, example
@@ -27,7 +26,6 @@ from parity.oracles.comparison import passes
 from parity.oracles.derived import DERIVED
 from parity.oracles.effect import ruling
 from parity.oracles.formula import expect
-from parity.oracles.reference import Reference
 from parity.oracles.rows import dense_target
 
 ROOT = Path(__file__).parents[2]
@@ -179,30 +177,6 @@ def test_a_loss_that_a_table_lacks_is_unsupported_whatever_its_shape(pool, monke
     monkeypatch.setitem(LOSSES, "other", LOSSES["categorical"])
     spec = Spec("other", "ordinary", space.plainest("other"), "float32")
     assert {adapter.unsupported(spec, None) for adapter in pool.adapters.values()} == {"this loss"}
-
-
-PLAIN = "-(prediction.log_softmax(-1) * torch.nn.functional.one_hot(target, 5)).sum(-1)"
-
-
-def test_the_two_oracles_agree(pool, need):
-    need("torch")
-    case = case_of("cross_entropy", "ordinary")
-    called, derived = Reference(partial(pool.evaluate, "torch", code=PLAIN))(case), expect(case)
-    assert called.types == derived.types
-    assert Observation(pool.evaluate("torch", case)).fits(called)
-    assert not Observation(pool.evaluate("torch", case, code=f"{PLAIN} * 1.00001")).fits(called)
-    for name, span in called.whole().items():
-        np.testing.assert_allclose(span.exact, derived.whole()[name].exact, rtol=1e-12)
-
-
-@pytest.mark.parametrize(
-    "code,complaint",
-    [(PLAIN.replace("prediction", "prediction.float()") + ".double()", "rounds to float32"), ("[][0]", "IndexError")],
-)
-def test_a_reference_that_is_not_exact_is_refused(pool, need, code, complaint):
-    need("torch")
-    with pytest.raises(ParityError, match=complaint):
-        Reference(partial(pool.evaluate, "torch", code=code))(case_of("cross_entropy", "ordinary"))
 
 
 def test_the_guide_s_loss_runs_as_it_is_printed(parity, need, tmp_path):

@@ -1,0 +1,168 @@
+"""Turns a request for one side of a pair into an outcome."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import sys
+import time
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..calls import Caller, Prepared
+from ..outputs import VALUE
+from ..runtime import Evaluate, Runtime, Tensors, without_gradients
+from ..wire import Outcome, Output, Request, pack
+from .differences import by_differences
+from .order import DESCRIBE, FUNCTION, Order, gradient_of
+from .pair import Pair
+from .trees import children, framework_of, leaves
+from .widening import widened
+
+ENTRY = "def forward(**tensors): return call(tensors)"
+
+
+class NotATensor(Exception):
+    """The result is not of the framework that the call was made for."""
+
+
+class _Part(NamedTuple):
+    """One array of a result."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class PairedCaller(Caller):
+    """A request's `setup` defines `pair`, and its `order` says which side to call, and how."""
+
+    def __init__(self, runtime: Runtime, namespace: dict[str, Any]) -> None:
+        super().__init__(runtime, {**namespace, "Pair": Pair})
+        self._runtimes: dict[tuple[str, str], Runtime] = {}
+        self._order, self._parts = Order(DESCRIBE), [_Part(VALUE, (), "")]
+        self._compiled: set[Any] = set()  # the shapes that JAX has met
+
+    @property
+    def pair(self) -> Pair:
+        return self.namespace["pair"]
+
+    def _once(self, request: Request, context: str) -> Outcome:
+        self._order = order = Order(**request.order)
+        self._set_up(request)
+        if order.side == DESCRIBE:
+            return Outcome(facts=self._description(request.source))
+        self.runtime = self._runtime(order.framework, order.device)
+        if order.framework == "jax":
+            self._prepare_jax(request)
+        for module in self.pair.holdings[order.side].modules if self.namespace["device"] != "cpu" else ():
+            module.to(order.device)
+        start = time.process_time()
+        outcome = super()._once(request, context)
+        return outcome._replace(outputs=self._parted(outcome.outputs), seconds=time.process_time() - start)
+
+    def _set_up(self, request: Request) -> None:
+        is_new = request.setup != self._setup
+        super()._set_up(request)
+        if is_new:
+            self.pair.share_parameters(self._read)
+
+    def _prepare_jax(self, request: Request) -> None:
+        """The first call on new shapes compiles, so it is made once before the call that is timed."""
+        types = tuple((each["shape"], each["dtype"]) for each in request.inputs.values())
+        sys.modules["jax"].config.update("jax_enable_x64", any(dtype == "float64" for _, dtype in types))
+        if request.timed and (key := (self._order, types)) not in self._compiled:
+            self._compiled.add(key)
+            super()._once(request, "")
+
+    def _runtime(self, framework: str, device: str) -> Runtime:
+        if (framework, device) not in self._runtimes:
+            module = importlib.import_module(f"..on_{framework}", __package__)
+            self._runtimes[framework, device] = runtime = module.Backend(device)
+            runtime.every_gradient = False
+        return self._runtimes[framework, device]
+
+    def _reader(self, tensor: Any) -> Runtime:
+        return self._runtime(framework_of(tensor), self.namespace["device"])
+
+    def _read(self, tensor: Any) -> Output:
+        return self._reader(tensor).read(tensor)
+
+    def _description(self, folder: str) -> dict[str, Any]:
+        told = self.pair.described(self._read, lambda tensor: self._reader(tensor).device_of(tensor))
+        packed = [each._replace(array=pack(each.array, each.dtype, folder)) for each in told.arguments]
+        return told._asdict() | {"arguments": [each._asdict() for each in packed]}
+
+    def _input(self, request: Request, name: str, array: Any) -> Any:
+        tensor = super()._input(request, name, array)
+        parameter = self.pair.parameters[self._order.side].get(name)
+        return tensor if parameter is None else self.runtime.assigned(parameter, tensor)
+
+    def _prepare(self, request: Request) -> Prepared:
+        types = request.mode != "eager" and [(each["shape"], each["dtype"]) for each in request.inputs.values()]
+        key = self._order, request.differentiable, request.setup, request.mode, types
+        if self._prepared is None or self._prepared.key != key:
+            modules = self.pair.holdings[self._order.side].modules  # a runtime looks for them among the globals
+            program = {"call": self._forward, **{f"module{number}": each for number, each in enumerate(modules)}}
+            exec(ENTRY, program)
+            self._prepared = Prepared(key, program["forward"], self._evaluator(request, program["forward"]))
+        return self._prepared
+
+    def _evaluator(self, request: Request, forward: Any) -> Evaluate:
+        if self._order.framework != "numpy":
+            return super()._evaluator(request, forward)
+
+        def evaluate(arrays: Tensors, upstream: Any) -> tuple[Any, Tensors]:
+            with np.errstate(all="ignore"):
+                if request.differentiable:
+                    return by_differences(forward, arrays, request.differentiable, upstream)
+                return without_gradients(forward)(arrays, upstream)
+
+        return evaluate
+
+    def _gradients(self, request: Request, gradients: Tensors) -> Tensors:
+        if self._order.framework == "numpy":
+            return gradients
+        return {gradient_of(name): each for name, each in gradients.items() if each is not None}
+
+    def _forward(self, tensors: Tensors) -> Any:
+        """The result as one tensor, which the runtime can differentiate."""
+        order = self._order
+        if order.in_place and order.framework == "torch":  # which refuses to write to a leaf
+            tensors = {name: x.clone() if getattr(x, "requires_grad", False) else x for name, x in tensors.items()}
+        with widened(order.framework) if order.widened else nullcontext():
+            result = self.pair.call(order.side, tensors)
+        parts = self._tensors(self._chosen(result))
+        self._parts = [_Part(name, tuple(each.shape), self.runtime.dtype_of(each)) for name, each in parts.items()]
+        return self.runtime.joined(list(parts.values())) if len(parts) > 1 else next(iter(parts.values()))
+
+    def _chosen(self, result: Any) -> Any:
+        key, branches = self._order.output, children(result)
+        if key is None or (branches is None and self._order.side != FUNCTION):
+            return result
+        return getattr(result, key) if isinstance(key, str) and key not in (branches or ()) else result[key]
+
+    def _tensors(self, result: Any) -> Tensors:
+        """By name. A plain number counts as a tensor, and None and text are left out."""
+        framework, parts = self._order.framework, {}
+        for name, leaf in sorted(leaves(result, VALUE), key=lambda named: named[0]):
+            if framework_of(leaf) == framework:
+                parts[name] = leaf
+            elif framework_of(leaf) and np.ndim(leaf):
+                raise NotATensor(f"its result is an array of {framework_of(leaf)}, and not of {framework}")
+            elif framework_of(leaf) or isinstance(leaf, (int, float)):
+                dtype = "float32" if framework == "jax" and not self._order.widened else "float64"
+                parts[name] = self.runtime.tensor(np.array(float(leaf)), dtype)
+        if not parts:
+            raise NotATensor(f"its result is {type(result).__name__}, which holds no number")
+        return parts if len(parts) > 1 else {VALUE: parts.popitem()[1]}
+
+    def _parted(self, outputs: dict[str, Output]) -> dict[str, Output]:
+        """With the value cut into the result's own arrays again."""
+        if len(self._parts) == 1:
+            return outputs
+        ends = np.cumsum([math.prod(part.shape) for part in self._parts])
+        pieces = np.split(outputs.pop(VALUE).array, ends[:-1])
+        return {part.name: Output(x.reshape(part.shape), part.dtype) for part, x in zip(self._parts, pieces)} | outputs

@@ -1,0 +1,46 @@
+"""What the controller asks of a pair, and what it is told about the example."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+FUNCTION, REFERENCE, DESCRIBE = "function", "reference", "describe"
+FRAMEWORKS = ("torch", "jax", "tensorflow", "numpy")
+DOUBT = "doubt of "  # before the name of a gradient that was found by differences: how far off it may be
+
+
+class Order(NamedTuple):
+    side: str  # FUNCTION or REFERENCE; or DESCRIBE, for the example
+    framework: str = "numpy"
+    device: str = "cpu"
+    widened: bool = False  # every float is a float64, whatever the code casts to
+    in_place: bool = False  # the call may write to its inputs
+    output: int | str | None = None  # the part of the result that counts
+
+
+class Argument(NamedTuple):
+    """An array of the example, or a parameter of both functions."""
+
+    name: str
+    array: Any  # which travels packed
+    dtype: str
+    requires_grad: bool
+    parameter: bool
+
+
+class Description(NamedTuple):
+    arguments: list[Argument]
+    counts: dict[str, int]  # the example's plain integers, which may be sizes
+    call: str  # the example as keywords of `check`, with `<<name>>` for each argument; empty if it cannot be written
+    framework: str  # of the example's arrays
+    device: str
+    mentions: dict[str, list[str]]  # by side, the frameworks that its code names
+    numbers: dict[str, list[float]]  # by side, the constants in its code and settings
+    settings: dict[str, int]  # the reference's integers that have names
+    unshared: dict[str, list[str]]  # by side, its parameters that the other side lacks
+    copied: bool  # whether the function's parameters had other values than the reference's
+    versions: dict[str, str]
+
+
+def gradient_of(name: str) -> str:
+    return f"gradient of {name}"

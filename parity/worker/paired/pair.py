@@ -1,0 +1,116 @@
+"""A function, its reference and their example, as the user gave them."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Mapping
+from typing import Any, Callable
+
+import numpy as np
+
+from ..kernel import ready_to_call
+from ..wire import Output
+from .holdings import Holdings
+from .order import FRAMEWORKS, FUNCTION, REFERENCE, Argument, Description
+from .trees import filled, framework_of, leaves
+
+
+class Pair:
+    def __init__(self, function: Any, reference: Any, example: Any, keywords: Mapping[str, Any] | None = None) -> None:
+        self.callables = {FUNCTION: ready_to_call(function), REFERENCE: ready_to_call(reference)}
+        names = _parameter_names(self.callables[REFERENCE])
+        positional, named = _arguments(example() if callable(example) else example)
+        self._keywords = {**named, **(keywords or {})}
+        names = [*names, *(f"argument{number}" for number in range(len(names), len(positional)))]
+        self._positional = dict(zip(names, positional))
+        given = {**self._positional, **self._keywords}
+        self.leaves = {name: leaf for key, tree in given.items() for name, leaf in leaves(tree, key)}
+        self.arrays = {name: leaf for name, leaf in self.leaves.items() if framework_of(leaf)}
+        others = {name: leaf for name, leaf in self.leaves.items() if name not in self.arrays}
+        self.holdings = {side: Holdings(each, others) for side, each in self.callables.items()}
+        self.parameters: dict[str, dict[str, Any]] = {FUNCTION: {}, REFERENCE: {}}  # by side, under shared names
+
+    def call(self, side: str, tensors: Mapping[str, Any]) -> Any:
+        positional = [filled(tree, name, tensors) for name, tree in self._positional.items()]
+        keywords = {name: filled(tree, name, tensors) for name, tree in self._keywords.items()}
+        return self.callables[side](*positional, **keywords)
+
+    def share_parameters(self, read: Callable[[Any], Output]) -> None:
+        """Pairs the two sides' parameters: first those with the same numbers, then by name, then by shape."""
+        mine, theirs = (dict(self.holdings[side].parameters) for side in (FUNCTION, REFERENCE))
+        likenesses: list[Callable[[str, str], bool]] = [
+            lambda own, other: own == other,
+            lambda own, other: np.array_equal(read(mine[own]).array, read(theirs[other]).array),
+            lambda own, other: own.rpartition(".")[2] == other.rpartition(".")[2],
+            lambda own, other: True,
+        ]
+        for alike in likenesses:
+            for other in list(theirs):
+                fitting = (own for own in mine if tuple(mine[own].shape) == tuple(theirs[other].shape))
+                if (own := next((each for each in fitting if alike(each, other)), None)) is not None:
+                    name = f"parameter {other}" if other in self.leaves else other
+                    self.parameters[FUNCTION][name], self.parameters[REFERENCE][name] = mine.pop(own), theirs.pop(other)
+
+    def described(self, read: Callable[[Any], Output], device_of: Callable[[Any], str]) -> Description:
+        shared = self.parameters[REFERENCE]
+        arguments = [
+            Argument(name, *read(each), name in shared or bool(getattr(each, "requires_grad", False)), name in shared)
+            for name, each in {**self.arrays, **shared}.items()
+        ]
+        frameworks = [framework_of(each) for each in self.arrays.values()]
+        pairs = ((read(each).array, read(shared[name]).array) for name, each in self.parameters[FUNCTION].items())
+        return Description(
+            arguments,
+            counts={name: leaf for name, leaf in self.leaves.items() if type(leaf) is int},
+            call="" if shared else self._written(),
+            framework=min(frameworks, key=FRAMEWORKS.index, default=""),
+            device=max(map(device_of, self.arrays.values()), default="cpu"),
+            mentions={side: list(each.frameworks) for side, each in self.holdings.items()},
+            numbers={side: list(each.numbers) for side, each in self.holdings.items()},
+            settings=self.holdings[REFERENCE].settings,
+            unshared={side: self._unshared(side) for side in self.holdings},
+            copied=not all(np.array_equal(mine, theirs) for mine, theirs in pairs),
+            versions={
+                name: str(sys.modules[name].__version__) for name in (*FRAMEWORKS, "keras") if name in sys.modules
+            },
+        )
+
+    def _unshared(self, side: str) -> list[str]:
+        shared = set(map(id, self.parameters[side].values()))
+        own = self.holdings[side].parameters
+        return [f"{name} of shape {tuple(each.shape)}" for name, each in own.items() if id(each) not in shared]
+
+    def _written(self) -> str:
+        plain = (bool, int, float, str, type(None))
+        if not all(name in self.arrays or isinstance(leaf, plain) for name, leaf in self.leaves.items()):
+            return ""
+        slots = {name: _Slot(name) for name, leaf in self.leaves.items() if name in self.arrays or type(leaf) is int}
+        positional = tuple(filled(tree, name, slots) for name, tree in self._positional.items())
+        keywords = {name: filled(tree, name, slots) for name, tree in self._keywords.items()}
+        return f"example={positional}" + f", kwargs={keywords}" * bool(keywords)
+
+
+class _Slot:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<<{self.name}>>"
+
+
+def _parameter_names(function: Any) -> list[str]:
+    """Of those that can be given by position."""
+    body = getattr(function, "forward", None) or getattr(function, "call", function)
+    try:
+        parameters = inspect.signature(body).parameters.values()
+    except (TypeError, ValueError):  # a built-in
+        return []
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+def _arguments(example: Any) -> tuple[list[Any], dict[str, Any]]:
+    """An example is the positional arguments, the keywords, or the only argument."""
+    if isinstance(example, Mapping):
+        return [], dict(example)
+    return list(example) if isinstance(example, (tuple, list)) else [example], {}
