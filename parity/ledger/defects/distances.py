@@ -174,7 +174,7 @@ DEFECTS = (
         lambda case: case.options.precision == "x64" and case.options.constant,
         Effect(case=lambda case: case.but(constant=float(FLOAT32.round(case.options.constant)))),
         example("huber", [[1]], [[0]], "float64", precision="x64", constant=0.1),
-        versions=("keras>=3.16",),
+        versions=("keras>=3.16", "jax<0.11"),
     ),
     defect(
         "abs-hides-nan",

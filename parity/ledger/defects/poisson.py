@@ -107,6 +107,6 @@ DEFECTS = (
             "(prediction - target * jax.numpy.log(prediction + keras.ops.convert_to_tensor(np.array(1e-7), 'float64')))"
             ".mean()",
         ),
-        versions=("keras>=3.16",),
+        versions=("keras>=3.16", "jax<0.11"),
     ),
 )
