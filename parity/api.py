@@ -15,9 +15,11 @@ from .runs.findings import Finding
 from .runs.severity import Severity
 from .tools.check import checking, parcel
 from .tools.check import report as of_kernel
+from .tools.check.declared import Declared
 from .tools.check.expected import expected
 from .tools.check.gate import Gate
 from .tools.check.kernel import Kernel
+from .tools.check.objects import pins_of, stock_name
 from .tools.explain.account import Account
 from .tools.explain.batch import batch
 from .tools.explain.reasoning import account
@@ -60,12 +62,15 @@ class CheckResult:
 
 def check(
     function: Callable[..., Any],
-    like: str,
+    like: str | Callable[..., Any],
     *,
     dtype: Names = (),
     device: Names = (),
     ndim: int | None = None,
     without: Names = (),
+    pin: Mapping[str, Any] | None = None,
+    in_place: bool = False,
+    output: int | str | None = None,
     family: Names = (),
     size: tuple[int, int] | str | None = None,
     mode: Names = (),
@@ -81,13 +86,18 @@ def check(
     """Checks `function` as a replacement for the stock loss that `like` names, in value and gradient.
 
     `dtype`, `device` and `ndim` declare what it is made for; `without` names keywords or families to leave out.
+    `pin` gives keywords the one value that it is for. With `in_place` it may overwrite its prediction.
+    `output` is the position or name of the loss, if it returns several things.
     `size` checks one large input, of these rows and columns, in place of the families.
     A finding blocks if it is as severe as `fail_on`, unless the file `accept` covers it.
     `write_accept` adds what blocks to such a file, with the `reason`.
     Raises ParityError if nothing could be checked.
     """
     gate = Gate(fail_on, Path(accept) if accept else None, Path(write_accept) if write_accept else None, reason)
-    if not impl and "keras" in like and (backend := _keras_backend()):
+    if not (name := like if isinstance(like, str) else stock_name(like)):
+        raise ParityError(f"{like!r} is not a stock loss: to check against your own reference, give `example=` too")
+    declared = Declared(pins_of(like, Declared(pin or {}).pins), in_place, output)
+    if not impl and "keras" in name and (backend := _keras_backend()):
         impl = f"keras-{backend}"
     impls, dtypes, modes, devices, families, left_out = (
         _several(each) for each in (impl, dtype, mode, device, family, without)
@@ -98,7 +108,7 @@ def check(
     )
     with Pool(timeout=timeout) as pool:
         loader = parcel.loader(function, pool.scratch)
-        checked = checking.check(Kernel(pool, loader, like, selection, ndim, left_out, seed))
+        checked = checking.check(Kernel(pool, loader, name, selection, ndim, left_out, seed, declared))
     report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__), gate)
     return _result(report, checked.left_out, checked.not_checked)
 
@@ -122,7 +132,7 @@ def _result(report: Report, left_out: list[str], not_checked: list[str]) -> Chec
     return CheckResult(report.status == 0, run.counts, own, inherited, left_out, not_checked, report)
 
 
-def assert_parity(function: Callable[..., Any], like: str, **options: Any) -> None:
+def assert_parity(function: Callable[..., Any], like: str | Callable[..., Any], **options: Any) -> None:
     """As `check`, but raises AssertionError with the findings."""
     __tracebackhide__ = True
     if not (result := check(function, like, **options)):

@@ -1,5 +1,6 @@
 """The commands' arguments."""
 
+import ast
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import Any, NoReturn
@@ -32,6 +33,21 @@ def _seconds(text: str) -> float:
     if not float(text) > 0:
         raise ArgumentTypeError(f"{text!r} is not a positive number")
     return float(text)
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or else a string that needs no quotes."""
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _pin(text: str) -> tuple[str, Any]:
+    keyword, _, value = text.partition("=")
+    if not value:
+        raise ArgumentTypeError(f"{text!r} should be KEYWORD=VALUE, such as reduction=sum")
+    return keyword, _value(value)
 
 
 def parser() -> ArgumentParser:
@@ -93,6 +109,11 @@ def parser() -> ArgumentParser:
     check.add_argument(
         "--without", action="append", default=[], metavar="NAME", help="a keyword or family to leave out"
     )
+    purpose = "the function is only for this value of a keyword, such as reduction=sum"
+    check.add_argument("--pin", type=_pin, action="append", default=[], metavar="KEYWORD=VALUE", help=purpose)
+    check.add_argument("--in-place", action="store_true", help="the function may overwrite its prediction")
+    purpose = "the position or name of the loss, if the function returns several things"
+    check.add_argument("--output", type=_value, metavar="PART", help=purpose)
 
     explain = command("explain", "explain why two frameworks disagree on a batch")
     for name in ("PREDICTIONS", "TARGETS"):

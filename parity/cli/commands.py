@@ -164,6 +164,7 @@ def repro(arguments: Namespace) -> int:
 def check(arguments: Namespace) -> int:
     from ..tools.check import report as of_kernel
     from ..tools.check.checking import check
+    from ..tools.check.declared import Declared
     from ..tools.check.gate import Gate
     from ..tools.check.kernel import Kernel
 
@@ -174,12 +175,16 @@ def check(arguments: Namespace) -> int:
         raise ParityError(f"there is no file {place}")
     check_paths(arguments, Path(place), arguments.accept, arguments.write_accept)
     gate = Gate(arguments.fail_on, arguments.accept, arguments.write_accept, arguments.reason)
-    selection = _selection(arguments)
+    if len(pinned := dict(arguments.pin)) < len(arguments.pin):
+        raise ParityError("--pin gives one keyword twice")
+    selection, declared = _selection(arguments), Declared(pinned, arguments.in_place, arguments.output)
     if not selection.implementations and "keras" in arguments.like and (backend := os.environ.get("KERAS_BACKEND")):
         selection = replace(selection, implementations=(f"keras-{backend}",))
     with Pool(arguments.python, arguments.timeout) as pool, progress("checking") as bar:
         loader = f"from_text({arguments.function!r})"
-        kernel = Kernel(pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed)
+        kernel = Kernel(
+            pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed, declared
+        )
         checked = check(kernel, arguments.require, bar)
     return publish(of_kernel.report(checked, arguments.function, gate), arguments)
 

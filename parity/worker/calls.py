@@ -31,7 +31,7 @@ class Caller:
 
     def __call__(self, request: Request) -> Outcome:
         outcome = self._attempt(request)
-        if outcome.error or outcome.modified:
+        if outcome.error:
             return outcome
         if request.repeat and _differs(self._attempt(request), outcome):
             return outcome._replace(unrepeatable=True)
@@ -128,7 +128,7 @@ def _same(after: Any, before: Any) -> bool:
 
 def _differs(other: Outcome, first: Outcome) -> bool:
     """In any output that the other has."""
-    if other.error or other.modified or other.device != first.device:
+    if other.error or not set(other.modified) <= set(first.modified) or other.device != first.device:
         return True
     return not other.outputs.keys() <= first.outputs.keys() or any(
         each.dtype != first.outputs[name].dtype or not _same(each.array, first.outputs[name].array)

@@ -10,7 +10,6 @@ import itertools
 import os
 import re
 import sys
-from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
@@ -70,29 +69,6 @@ def forget() -> None:
     _visit.end()
 
 
-def adopt(kernel: Any, stock: Any, inputs: int) -> tuple[Any, dict[str, Any]]:
-    """The callable to use as `stock` is used, and the keywords that it takes; None stands for any."""
-    if inspect.isclass(kernel) and inspect.isclass(stock):
-        taken, later = _keywords(kernel, 0), _keywords(_body(kernel), 1 + inputs)
-        return kernel, {
-            "constructs": True,
-            "module": hasattr(kernel, "eval"),
-            "keywords": None if taken is None else taken + (["sample_weight"] if later is None else later),
-        }
-    kernel = ready_to_call(kernel)
-    # A parameter that has no default of its own gets the stock function's.
-    defaults = {each.name: each.default for each in _parameters(stock) if each.default is not Parameter.empty}
-    required = [each.name for each in _parameters(_body(kernel))[inputs:] if each.default is Parameter.empty]
-    filled = {name: defaults[name] for name in required if name in defaults}
-    facts = {
-        "constructs": False,
-        "module": hasattr(kernel, "eval"),
-        "keywords": _keywords(_body(kernel), inputs),
-        "stock": _keywords(_body(stock), inputs),
-    }
-    return (functools.partial(kernel, **filled) if filled else kernel), facts
-
-
 def ready_to_call(function: Any) -> Any:
     """A class is an autograd function, or a module that is built with its defaults."""
     if not callable(function):
@@ -101,26 +77,3 @@ def ready_to_call(function: Any) -> Any:
         return function
     made: Any = function
     return made.apply if hasattr(made, "backward") else made()
-
-
-def _body(kernel: Any) -> Any:
-    """What holds the signature: a torch module's is on `forward`."""
-    return getattr(kernel, "forward", kernel.__call__ if inspect.isclass(kernel) else kernel)
-
-
-def _parameters(function: Any) -> list[Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except ValueError:  # a built-in
-        return []
-
-
-def _keywords(function: Any, positional: int) -> list[str] | None:
-    parameters = _parameters(function)
-    if any(each.kind is Parameter.VAR_KEYWORD for each in parameters):
-        return None
-    named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
-    rest = [
-        each for number, each in enumerate(parameters) if number >= positional or each.kind is Parameter.KEYWORD_ONLY
-    ]
-    return [each.name for each in rest if each.kind in named]

@@ -151,10 +151,21 @@ class Backend(Runtime):
         return dict(zip(names, gradients))
 
 
+class _Activation(torch.autograd.Function):  # type: ignore[misc]
+    """The same memory as the output of an operation. Unlike a leaf, or a view of one, it may be written to."""
+
+    @staticmethod
+    def forward(context: Any, leaf: Any) -> Any:
+        return leaf.detach()
+
+    @staticmethod
+    def backward(context: Any, upstream: Any) -> Any:
+        return upstream
+
+
 def _tracked(forward: Callable[..., Any], tensors: Tensors, names: tuple[str, ...]) -> Any:
-    """Training code hands a loss the output of other operations, so it gets views and not leaves."""
-    views = {name: tensors[name].requires_grad_().view_as(tensors[name]) for name in names}
-    return forward(**{**tensors, **views})
+    """Training code hands a loss the output of other operations, and not leaves."""
+    return forward(**{**tensors, **{name: _Activation.apply(tensors[name].requires_grad_()) for name in names}})
 
 
 def _first_repeated(tensor: Any) -> Any:

@@ -8,6 +8,8 @@ from ...adapters.contexts import contexts_of
 from ...cases.large import is_large
 from ...model.case import Case, Spec
 from ...model.versions import Versions
+from .declared import Declared
+from .pinning import Pins
 
 KERNEL = "kernel"
 
@@ -15,13 +17,20 @@ KERNEL = "kernel"
 class KernelAdapter(Adapter):
     name = KERNEL
 
-    def __init__(self, stock: Adapter, like: str, inputs: int, loader: str, without: Collection[str]) -> None:
+    def __init__(
+        self, stock: Adapter, like: str, inputs: int, loader: str, without: Collection[str], declared: Declared
+    ) -> None:
         """`loader` is an expression that gives the function, in the worker."""
         self.stock, self.cost, self.table = stock, stock.cost, stock.table
         self.backend, self.modes, self.devices = stock.backend, stock.modes, stock.devices
-        self.modules, self.environment = {**stock.modules, "kernels": ".kernel"}, stock.environment
-        self.setup = f"{stock.setup}\nkernel, facts = kernels.adopt(kernels.{loader}, {like}, {inputs})"
+        self.modules, self.environment = (
+            {**stock.modules, "kernels": ".kernel", "adoption": ".adoption"},
+            stock.environment,
+        )
+        adopted = f"adoption.adopt(kernels.{loader}, {like}, {inputs}, {declared.pins!r})"
+        self.setup, self._output = f"{stock.setup}\nkernel, facts = {adopted}", declared.output
         self.facts: dict[str, Any] = {}  # what the worker found in the function's signature
+        self.pins: Pins  # known once the facts are
         self._contexts = [name for name in contexts_of(self.backend) if name not in without]
 
     @property
@@ -44,17 +53,26 @@ class KernelAdapter(Adapter):
         """The keywords of the call that the function does not take. A default needs none, so it always holds."""
         call, taken = self.stock.call(spec), self.facts["keywords"]
         if taken is not None:
-            return set(call.settings) - set(taken)
-        return set() if self.facts["constructs"] else set(call.construct or ())
+            return set(call.settings) - {*taken, *self.pins.withheld}
+        return set() if self.facts["constructs"] else set(call.construct or ()) - self.pins.withheld
 
     def lacks(self, spec: Spec, versions: Versions) -> Lacks:
         return self.stock.lacks(spec, versions)
 
     def call(self, spec: Spec) -> Call:
         call = self.stock.call(spec)._replace(name=KERNEL)
-        if self.facts["constructs"]:
-            return call
-        return call._replace(keywords=call.settings, construct=None)
+        if not self.facts["constructs"]:
+            keywords = self.facts["filled"] | self._unpinned(call.settings) | self.pins.passed
+            return call._replace(keywords=keywords, construct=None)
+        passed = {keyword: text for keyword, text in self.pins.passed.items() if keyword != "sample_weight"}
+        return call._replace(construct=self._unpinned(call.construct or {}) | passed)
+
+    def _unpinned(self, keywords: dict[str, str]) -> dict[str, str]:
+        return {keyword: text for keyword, text in keywords.items() if keyword not in self.pins.withheld}
+
+    def source(self, spec: Spec, inputs: list[str]) -> str:
+        head, _, result = super().source(spec, inputs).partition("    return ")
+        return f"{head}    return adoption.loss_of({result.rstrip()}, {self._output!r})\n"
 
     def settings(self, spec: Spec) -> tuple[str, str]:
         return self.stock.settings(spec)

@@ -19,7 +19,7 @@ from ...worker.wire import ABANDONED
 from . import draws
 from .adapter import KERNEL
 from .diagnosis import Example, diagnosed
-from .kernel import PADDING, SOFT, Kernel
+from .kernel import PADDING, SECOND_BACKWARD, SOFT, Kernel
 
 MOST_CRASHES = 5  # each costs a restart
 REFUSALS = {SOFT: f"{SOFT} (it raises on them)", PADDING: f"{PADDING} (it raises on the label -100)"}
@@ -57,6 +57,10 @@ def check(kernel: Kernel, require: Sequence[str] = (), progress: Progress | None
     left_out = sorted(kernel.left_out | kernel.without | {REFUSALS[name] for name in kernel.raises_on})
     if kernel.ndim:
         left_out.append(f"inputs that are not {kernel.ndim}-D")
+    if kernel.pins.values:
+        left_out.append(f"calls without {kernel.pins}")
+    if kernel.declared.in_place and kernel.adapter.backend == "torch":
+        left_out += [f"{name} (it works in place)" for name in (SECOND_BACKWARD, "expanded predictions")]
     if abandoned:
         left_out.append(f"{abandoned:,} checks after the function had crashed or hung {MOST_CRASHES} times")
     findings, examples = diagnosed(kernel, run)

@@ -156,6 +156,6 @@ def _example(kernel: Kernel, first: Result, shrunk: bool) -> Example:
         stock_error = f"raises {stock.seen.error}"
     else:
         stock_error = f"{used:.3g} x the budget" if math.isfinite(used) else "wrong too"
-    source = kernel.adapter.source(case.spec, list(kernel.adapter.inputs(case)))
+    source = kernel.adapter.call(case.spec).source(list(kernel.adapter.inputs(case)))
     lines = (line.strip().removeprefix("return ") for line in source.splitlines() if not line.startswith("def "))
     return Example(case, "; ".join(lines), result, stock_error)

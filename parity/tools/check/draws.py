@@ -20,6 +20,11 @@ from .kernel import Kernel
 FAMILY = "bias"
 FIRST, CONFIRMING = range(8), range(8, 72)  # the second set is drawn only if the first leans
 SUSPICIOUS = 1  # standard error
+_NUMBERS = {
+    "ignore": (-100,),
+    "smoothing": (0, 0.1),
+    "constant": (0.1,),
+}  # the values that are drawn for, or any pinned
 
 
 class _Sample(NamedTuple):
@@ -28,30 +33,30 @@ class _Sample(NamedTuple):
 
 
 def right_on_ordinary(results: list[Result]) -> list[Check]:
-    return [each.check for each in results if each.verdict in RIGHT and each.check.spec.family == "ordinary"]
+    """In their numbers, whatever they did to their inputs."""
+    right = (each for each in results if each.verdict in RIGHT or each.problem_kind == "misconduct")
+    return [each.check for each in right if each.check.spec.family == "ordinary"]
 
 
 def biased(kernel: Kernel, results: list[Result]) -> Iterator[Result]:
     """A result for each call whose ordinary case is right. Constants are taken at values that no dtype rounds."""
-    right = right_on_ordinary(results)
+    right, pinned = right_on_ordinary(results), kernel.pins.options
     layout = right[0].spec.options.layout if right else ""
     for check in right:
         options = check.spec.options
-        if options.layout == layout and _is_plain(options):
-            exact = options.but(smoothing=options.smoothing and 0.125, constant=options.constant and 0.5)
+        if options.layout == layout and _is_plain(options.but(**dict.fromkeys(pinned.keys() & _NUMBERS))):
+            exact = options.but(smoothing=options.smoothing and 0.125, constant=options.constant and 0.5).but(**pinned)
             yield _verdict(kernel, check._replace(spec=check.spec._replace(family=FAMILY, options=exact)))
 
 
 def _is_plain(options: Options) -> bool:
     usual = (options.typed, options.wide, options.storage) == ("usual", "none", "contiguous")
-    return (
-        usual and options.ignore in (None, -100) and options.smoothing in (0, 0.1) and options.constant in (None, 0.1)
-    )
+    return usual and all(options.get(name) in (None, *values) for name, values in _NUMBERS.items())
 
 
 def _verdict(kernel: Kernel, check: Check) -> Result:
     subject, samples = Subject(_drawn(kernel, check, 0)), _samples(kernel, KERNEL, check, FIRST)
-    first = Result(check.id, subject.hash, "agrees", samples[0].observation.seen)
+    first = Result(check.id, subject.hash, "agrees", samples[0].observation.seen._replace(modified=()))
     contexts = ["", *kernel.adapter.contexts(check.spec, check.mode)]
     if not (suspects := [context for context in contexts if _bias(check, samples, context, SUSPICIOUS)]):
         return first
@@ -62,7 +67,8 @@ def _verdict(kernel: Kernel, check: Check) -> Result:
             if stock and stock.output == found.output and stock.size / found.size > 0.5:
                 return first._replace(verdict="known_defect", defects=(UNLISTED,))
             problem = found.problem(f", over {len(samples)} inputs")
-            return first._replace(verdict="fails", problem=problem, context=context)
+            lean = {found.output: np.array([found.size])}  # the number that an accept file pins
+            return first._replace(verdict="fails", problem=problem, context=context, sample=lean)
     return first
 
 
@@ -85,6 +91,9 @@ def _bias(check: Check, samples: list[_Sample], context: str, sure: float) -> Bi
     samples = [each for each in samples if each.observation.has_sizes_of(each.design)]
     dtypes = {check.spec.dtype, *(each.observation.seen.value.dtype for each in samples)} & FORMATS.keys()
     allowed = max(allowance(FORMATS[dtype]) for dtype in dtypes)
+    format, options = FORMATS[check.spec.dtype], check.spec.options
+    if any(format.round(number) != number for number in (options.smoothing, options.constant or 0)):
+        allowed += 2 * format.u  # a pinned constant is rounded the same way each time
     wholes = [each.design.whole() for each in samples]
     for output in wholes[0] if wholes else ():
         seen = [each.observation.outputs[output] for each in samples]

@@ -15,14 +15,18 @@ from ...judging.observation import Observation
 from ...judging.subject import Subject
 from ...losses import LOSSES
 from ...model.case import Case, Check, Spec, has_labels
-from ...runs.record import RIGHT, Result
-from ...worker.storage import CONTIGUOUS, LAYOUTS
+from ...runs.record import RIGHT, Problem, Result
+from ...worker.adoption import NoSingleLoss
+from ...worker.storage import CONTIGUOUS, LAYOUTS, layout_of
 from .adapter import KERNEL, KernelAdapter
+from .declared import Declared
 from .judge import beside_stock, raised, wanted
+from .pinning import Pins
 from .plan import Plan
 from .stock import Stock, plain_call, stocks
 
 SOFT, PADDING, STRIDES = "soft-targets", "padding", "strides"
+SECOND_BACKWARD = "second-backward"  # an in-place kernel scales the one gradient that it has stored
 OPTIONAL = (SOFT, PADDING, STRIDES, "float32-weights", "float32-targets", *LAYOUTS, *CONTEXTS, *FAMILIES)
 
 
@@ -38,6 +42,11 @@ def _features(spec: Spec) -> Iterator[str]:
         yield PADDING
 
 
+def cannot_be_overwritten(spec: Spec) -> bool:
+    """Whether elements of the prediction share their memory."""
+    return layout_of(spec.options.storage, LOSSES[spec.loss].inputs[0]) == "expanded"
+
+
 class Kernel:
     def __init__(
         self,
@@ -48,17 +57,27 @@ class Kernel:
         ndim: int | None,
         without: Sequence[str],
         seed: int,
+        declared: Declared,
     ) -> None:
         self.pool, self.selection, self.ndim, self.without, self.seed = pool, selection, ndim, set(without), seed
+        self.declared = declared
         self.stocks = [each for each in stocks(like) if each.loss in (selection.losses or [each.loss])]
         if not self.stocks:
             raise ParityError(f"{like} does not compute {', '.join(selection.losses)}")
         self.like = self.stocks[0].name
         self.stock = self._implementation(self.stocks[0])
         self.adapter = pool.adapters[KERNEL] = KernelAdapter(
-            pool.adapters[self.stock], self.like, len(LOSSES[self.stocks[0].loss].inputs), loader, without
+            pool.adapters[self.stock],
+            self.like,
+            len(LOSSES[self.stocks[0].loss].inputs),
+            loader,
+            [*without, *[SECOND_BACKWARD] * declared.in_place],
+            declared,
         )
+        if obstacle := pool.obstacle(KERNEL):
+            raise ParityError(f"cannot check against {self.like}: {obstacle}")
         self.adapter.facts = pool.greeting(KERNEL)
+        self.pins = self.adapter.pins = Pins(declared.pins, self.adapter.facts, self.adapter.stock, self.stocks)
         self.versions = pool.versions(KERNEL)
         self.left_out: set[str] = set()  # keywords that it does not take
         self.raises_on: set[str] = set()
@@ -77,24 +96,45 @@ class Kernel:
         call = plain_call(self.adapter.stock, spec.loss, spec.options)
         if not call or call.name != self.like or self.adapter.unsupported(spec, self.versions):
             return False
+        if not self.pins.hold(spec) or (self.declared.in_place and cannot_be_overwritten(spec)):
+            return False
         self._offered |= (keywords := self.adapter.keywords(spec))
         self.left_out |= (refused := self.adapter.refused(spec))
         unwanted = (self.without | self.raises_on) & {*keywords, *_features(spec)}
         return self.ndim in (None, axes(spec.options.layout)) and not refused and not unwanted
 
     def cases(self) -> list[Spec]:
-        if self.pool.obstacle(KERNEL):
-            raise ParityError(f"cannot check against {self.like}: {self.pool.obstacle(KERNEL)}")
-        plans = [Plan(stock, self.selection, self.allowed) for stock in self.stocks]
-        if self.stock == "torch" and plans[0].plain:
-            self.raises_on = self._refusals(plans[0])
-            plans = [Plan(stock, self.selection, self.allowed) for stock in self.stocks]
+        plans = self._plans()
+        if plan := next((each for each in plans if each.plain), None):
+            self._require_sense(Spec(plan.loss, "ordinary", plan.plain[0], plan.dtypes[0]))
+        elif self.pins.values:
+            raise ParityError(f"no call of {self.like} that can be checked has {self.pins}, within the other limits")
+        if self.stock == "torch" and plan:
+            self.raises_on = self._refusals(plan)
+            plans = self._plans()
         specs = [spec for plan in plans for spec in plan.cases()]
         if specs:
             require_known("keyword or family to leave out:", self.without, [*self._offered, *OPTIONAL])
         shared = set(self.adapter.facts["keywords"] or ()) & set(self.adapter.facts.get("stock") or ())
-        self.left_out |= shared - self._offered - {"size_average", "reduce", "name"}  # no case sets these
+        self.left_out |= (
+            shared - self._offered - {"size_average", "reduce", "name", *self.pins.withheld}
+        )  # no case sets these
         return specs
+
+    def _plans(self) -> list[Plan]:
+        return [Plan(stock, self.selection, self.allowed, self.pins.options) for stock in self.stocks]
+
+    def _devices(self) -> list[str]:
+        return [each for each in selected_devices(self.selection) if not self.pool.obstacle(KERNEL, device=each)]
+
+    def _require_sense(self, plain: Spec) -> None:
+        """A mistake in what was declared would spoil every check, so one call looks for it first."""
+        case = case_for(plain, self.seed)
+        for device in self._devices()[:1]:
+            if self.pins.options and (stock := self.pool.evaluate(self.stock, case, device=device)).error:
+                raise ParityError(f"{self.like} itself refuses {self.pins}: {stock.error}: {stock.message}")
+            if (outcome := self.pool.evaluate(KERNEL, case, device=device)).error == NoSingleLoss.__name__:
+                raise ParityError(outcome.message)
 
     def _refusals(self, plan: Plan) -> set[str]:
         """Two uses of torch's losses need no keyword, so only an exception says that a function is not for them.
@@ -104,7 +144,7 @@ class Kernel:
         plain = Spec(plan.loss, "ordinary", plan.plain[0], plan.dtypes[0])
         probes = {SOFT: plain._replace(options=plain.options.but(target="soft"))}
         taken = self.adapter.facts["keywords"]
-        if "ignore" in plan.factors and taken is not None and "ignore_index" not in taken:
+        if "ignore" in plan.factors and taken is not None and "ignore_index" not in {*taken, *self.pins.values}:
             probes[PADDING] = plain._replace(options=plain.options.but(ignore=-100))
         return {
             name
@@ -113,19 +153,33 @@ class Kernel:
         }
 
     def _always_raises(self, spec: Spec) -> bool:
-        devices = [each for each in selected_devices(self.selection) if not self.pool.obstacle(KERNEL, device=each)]
         families = ["ordinary"] if spec.options.ignore is None else ["all-ignored", "wide-259"]
         cases = [case_for(spec._replace(family=family)) for family in families]
-        errors = {self.pool.evaluate(KERNEL, case, device=device).error for case in cases for device in devices}
+        errors = {self.pool.evaluate(KERNEL, case, device=device).error for case in cases for device in self._devices()}
         return bool(errors) and all(map(raised, errors))
 
     def judge(self, mode: str, device: str) -> Judge:
         return Judge.of(self.stock, self.versions, mode, device)
 
     def verdict(self, check: Check, subject: Subject, kernel: Observation, usual: Result | None = None) -> Result:
-        """On its usual call, and then in each context where it did otherwise. `usual` is the suite's own verdict."""
+        """On its usual call, and then in each context where it did otherwise. `usual` is the suite's own verdict.
+
+        The numbers are judged as if no input was modified. One that was fails a check that would otherwise pass.
+        """
+        harmless = LOSSES[check.spec.loss].inputs[:1] if self.declared.in_place else ()
+        writes = {"": kernel.outcome, **kernel.outcome.departures}
+        if any(each.modified for each in writes.values()):
+            kernel, usual = _as_if_unmodified(kernel), None
         first = self._verdict(check, subject, kernel, usual if usual and not usual.context else None)
-        return in_every_context(first, kernel, partial(self._verdict, check, subject))
+        result = in_every_context(first, kernel, partial(self._verdict, check, subject))
+        for context, outcome in writes.items():
+            if modified := tuple(name for name in outcome.modified if name not in harmless):
+                result = result._replace(seen=(seen := result.seen._replace(modified=modified)))
+                if result.verdict == "fails":
+                    return result
+                problem = Problem("misconduct", "; ".join(seen.faults))
+                return result._replace(verdict="fails", defects=(), problem=problem, worst=None, context=context)
+        return result
 
     def _verdict(self, check: Check, subject: Subject, kernel: Observation, usual: Result | None = None) -> Result:
         judge = self.judge(check.mode, check.device)
@@ -140,3 +194,8 @@ class Kernel:
 
     def observe(self, implementation: str, case: Case, check: Check) -> Observation:
         return Observation(self.pool.evaluate(implementation, case, check.mode, check.device))
+
+
+def _as_if_unmodified(kernel: Observation) -> Observation:
+    departures = {context: each._replace(modified=()) for context, each in kernel.outcome.departures.items()}
+    return Observation(kernel.outcome._replace(modified=(), departures=departures))

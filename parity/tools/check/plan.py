@@ -1,7 +1,8 @@
 """The cases for a kernel: every family, under the options that its signature takes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
+from typing import Any
 
 from ...cases import large, space
 from ...cases.build import FAMILIES
@@ -19,13 +20,17 @@ _LONG = 5000  # rows or columns
 
 
 class Plan:
-    def __init__(self, stock: Stock, selection: Selection, allowed: Callable[[Spec], bool]) -> None:
+    def __init__(
+        self, stock: Stock, selection: Selection, allowed: Callable[[Spec], bool], pinned: Mapping[str, Any]
+    ) -> None:
+        """`pinned` has the options that every case must have."""
         self.loss, self.selection, self.allowed = stock.loss, selection, allowed
         self.dtypes, self.full = selection.dtypes or tuple(FORMATS), selection.profile == "full"
         self.factors = {
             name: values for name, values in space.factors(self.loss).items() if name not in ("activation", "precision")
-        }
+        } | {name: (value,) for name, value in pinned.items()}
         rows = [base.but(reduction=reduction) for base in stock.bases for reduction in ("mean", "none", "sum")]
+        rows = [row.but(**pinned) for row in rows]
         self.layouts = [
             layout
             for layout in space.values(self.loss, "layout")
@@ -86,7 +91,8 @@ class Plan:
     def _stored(self) -> Iterator[Spec]:
         """On each number of axes, since the layouts in memory differ with it."""
         for layout in self._ranks:
-            plain = self._those(row.but(layout=layout) for row in self.plain if row.reduction != "sum")
+            rows = [row for row in self.plain if row.reduction != "sum"] or self.plain
+            plain = self._those(row.but(layout=layout) for row in rows)
             dtypes = self.dtypes if self.full or layout == self.layouts[0] else self.dtypes[:1]
             for base in (*plain, *map(self._rich, plain)):
                 yield from self._ordinary(space.storage_rows(self.loss, base), dtypes)
