@@ -40,9 +40,10 @@ def section(loss):
     facts = {
         "inputs with a gradient": listed(form.differentiable),
         "other inputs": listed(fixed),
+        "shapes": ", ".join(f"`{name}` is {' x '.join(axes)}" for name, axes in loss.axes.items()),
         "forms of the prediction": listed(loss.forms),
         "own options": listed(space.own_options(loss.name)),
-        "budget": "derived" if form.formula in DERIVED else "measured",
+        "budget": "derived" if form.formula in DERIVED or loss.head else "measured",
         **{title: listed(calls(ADAPTERS[name], loss.name)) for title, name in FRAMEWORKS.items()},
     }
     module = sys.modules[list(loss.forms.values())[-1].formula.__module__]

@@ -39,6 +39,7 @@ class Call(NamedTuple):
     construct: dict[str, str] | None = None  # for a class, its constructor's keywords
     rebuilt: bool = False  # from its own config
     context: str = ""
+    parameters: dict[str, str] | None = None  # for a torch module that holds some inputs itself, by its names for them
 
     @property
     def settings(self) -> dict[str, str]:
@@ -50,6 +51,10 @@ class Call(NamedTuple):
         loss, head = self.name, ""
         if self.construct is not None:
             loss = written(self.name, (), self.construct)
+            if self.parameters:
+                held = ", ".join(f"{name!r}: {value}" for name, value in self.parameters.items())
+                body = f"torch.func.functional_call({loss}, {{{held}}}, ({', '.join(self.arguments)}))"
+                return f"def forward({', '.join(inputs)}):\n    return {body}\n"
             if not set(self.construct.values()) & set(inputs):
                 head, loss = f"loss = {loss}\n", "loss"
                 head += "loss = type(loss).from_config(loss.get_config())\n" * self.rebuilt
@@ -160,11 +165,13 @@ class Adapter(Host, ABC):
 
     def own_keywords(self, spec: Spec) -> dict[str, str]:
         """The loss's own options that the case sets, whatever their value."""
-        names = self.row(spec).keywords
-        return {
-            names.get(name, name): repr(value) if isinstance(value, bool | str) else str(self.number(value, spec))
-            for name, value in spec.options.own
-        }
+
+        def source(name: str, value: Any) -> str:
+            if name in LOSSES[spec.loss].optional:
+                return name
+            return repr(value) if isinstance(value, bool | str) else str(self.number(value, spec))
+
+        return {self.row(spec).keywords.get(name, name): source(name, value) for name, value in spec.options.own}
 
     def native(self, loss: str, options: Options) -> bool:
         """Whether the call is this framework's own name for this loss, not a stand-in."""
@@ -189,8 +196,9 @@ class Adapter(Host, ABC):
         return case
 
     def inputs(self, case: Case) -> Inputs:
-        options = case.options
-        inputs = {name: (case.inputs[name], case.dtype) for name in LOSSES[case.loss].inputs}
+        options, loss = case.options, LOSSES[case.loss]
+        names = (*loss.inputs, *filter(options.get, loss.optional))
+        inputs = {name: (case.inputs[name], case.dtype) for name in names}
         if "target" in inputs:
             inputs["target"] = self._target(case)
         kind = "float32" if options.wide == "weights" else UNTENSORED.get(options.typed, case.dtype)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.linear_cross_entropy import CHUNK
 from ..model import portable
 from ..model.case import Case, Options, Spec, has_labels
 from ..model.versions import Versions
@@ -13,9 +14,19 @@ from .table import Row, Table, taking
 CROSS_ENTROPY = Row("cross_entropy", "CrossEntropyLoss", taking("logits", "probs"), weights=True)
 NLL = Row("nll_loss", "NLLLoss", taking("log_probs", "probs"), weights=True)
 SMOOTH_L1 = Row("smooth_l1_loss", keywords={"constant": "beta"})
+LINEAR = Row(
+    "linear_cross_entropy",
+    "LinearCrossEntropyLoss",
+    taking("logits"),
+    keywords={"linear_bias": "linear_bias"},
+    weights=True,
+    versions=("torch>=2.13",),
+)
+CHUNKED = LINEAR._replace(of_class="")  # the same function, with `options`
 
 TABLE: Table = {
     "cross_entropy": CROSS_ENTROPY,
+    "linear_cross_entropy": LINEAR._replace(variant=CHUNKED),
     "nll": NLL,
     "sparse_categorical": lambda options: CROSS_ENTROPY if options.form == "logits" else NLL,
     "categorical": CROSS_ENTROPY,
@@ -55,6 +66,14 @@ def _reductions(spec: Spec) -> dict[str, str]:
     return REDUCTIONS | {"count_mean": "batchmean"} if spec.loss == "kl_divergence" else REDUCTIONS
 
 
+def _with_own_layer(module: str, keywords: dict[str, str]) -> Call:
+    """The module makes a layer of no storage, and is called with the case's weight and bias in it."""
+    bias = keywords.pop("linear_bias", None)
+    layer = given(in_features="hidden.shape[1]", num_classes="len(linear_weight)", bias=bool(bias), device="'meta'")
+    parameters = given(**{"linear.weight": "linear_weight", "linear.bias": bias})
+    return Call(module, ("hidden", "target"), {}, layer | keywords, parameters=parameters)
+
+
 class Torch(Adapter):
     name = backend = "torch"
     modules = {"torch": "torch"}
@@ -72,7 +91,8 @@ class Torch(Adapter):
         yield options.weights == "row", "weights that leave out the last axis"
         weighted = options.weights != "none" or options.pos_weight
         yield weighted and options.typed in UNTENSORED, "weights that are not tensors"
-        yield options.smoothing and row is not CROSS_ENTROPY, "label smoothing for this loss"
+        yield options.smoothing and "cross_entropy" not in (row.function, loss.head), "label smoothing for this loss"
+        yield options.smoothing and row is CHUNKED, "label smoothing in chunks"
         yield options.precision == "x64", "such a switch"
         on_probabilities = loss.over_classes and options.form == "probs"
         yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"
@@ -86,7 +106,8 @@ class Torch(Adapter):
         return "a half-precision CPU kernel for this loss" if lacking else ""
 
     def native(self, loss: str, options: Options) -> bool:
-        return super().native(loss, options) and not (options.form == "probs" and LOSSES[loss].has_classes)
+        chunked = LOSSES[loss].head and options.entry == "variant"  # a kernel has its own way to chunk
+        return super().native(loss, options) and not (chunked or (options.form == "probs" and LOSSES[loss].has_classes))
 
     def supplied(self, case: Case) -> Case:
         """torch has no loss over classes on probabilities: it gets their logarithms."""
@@ -118,12 +139,15 @@ class Torch(Adapter):
             reduction=row.reduces and options.reduction != "mean" and repr(_reductions(spec)[options.reduction]),
             log_target=options.target == "log",
             label_smoothing=self.number(options.smoothing or None, spec),
+            options=row is CHUNKED and f"torch.nn.LinearCrossEntropyOptions(batch_chunk_size={CHUNK})",
         )
         keywords |= self.own_keywords(spec)
         if "axis" in row.keywords and options.layout not in ("matrix", "square"):  # its default is 1
             keywords[row.keywords["axis"]] = str(options.axis)
         mixed = options.precision == "mixed" and spec.dtype != "float64"
         context = f"torch.autocast(device, torch.{spec.dtype})" if mixed else ""
+        if options.entry == "class" and LOSSES[spec.loss].head:
+            return _with_own_layer(f"torch.nn.{row.of_class}", keywords)
         if options.entry == "class":
             return Call(f"torch.nn.{row.of_class}", (prediction, *others), {}, keywords, context=context)
         return Call(f"torch.nn.functional.{row.function}", (prediction, *others), keywords, context=context)

@@ -12,7 +12,7 @@ from ..losses.loss import Per
 from ..model.case import Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
-from . import fixtures, large
+from . import fixtures, large, layer
 from .domains import values_for
 from .draft import CLASS_LOGITS, FAMILIES, VALUES, Draft, Family, kind_of
 from .invalid import SPOILERS
@@ -35,8 +35,18 @@ def suits(family: Family, loss: str, options: Options) -> bool:
         return False  # these have one column
     if family.reach > LOSSES[loss].forms[options.form].prediction.domain.high:
         return False
+    if LOSSES[loss].head:
+        if family.group in ("fixture", "user") or math.prod(family.shape or ()) > layer.MOST_LOGITS:
+            return False
+    elif family.features:
+        return False
     activated = family.activated or options.activation == "none"
     return activated and kind_of(loss, options) in family.kinds and (not family.when or family.when(options))
+
+
+def resolves(family: Family, loss: str, dtype: str) -> bool:
+    """Whether a linear layer's logits keep enough digits in this dtype for a wrong answer to show."""
+    return not LOSSES[loss].head or family.reach * FORMATS[dtype].u < 0.05
 
 
 def elements(spec: Spec) -> int:
@@ -65,12 +75,13 @@ def build(spec: Spec, seed: int = 0) -> Case:
         array = matrix.reshape(*lead, columns)
         return array if options.axis == -1 else np.ascontiguousarray(np.moveaxis(array, -1, options.axis))
 
-    labelled = has_labels(loss, options)
+    stated, labelled = LOSSES[loss], has_labels(loss, options)
     drawn = matrices("" if labelled else options.target, options.wide == "targets")
-    inputs = {name: laid_out(matrix) for name, matrix in drawn.items()}
+    inputs = {name: matrix if stated.axes else laid_out(matrix) for name, matrix in drawn.items()}
     if labelled:
         labels = draft.labels if options.ignore is None else np.where(draft.ignored, options.ignore, draft.labels)
         inputs["target"] = labels.reshape(lead)
+    inputs = {name: inputs[name] for name in (*stated.inputs, *filter(options.get, stated.optional))}
     narrowed = options.typed == "float32" and dtype == "float64"
     held = FLOAT32 if options.wide == "weights" or narrowed else FORMATS[dtype]
     by_class, by_row, positive = (np.ceil(each) if options.typed == "int" else held.round(each) for each in weights)
@@ -130,9 +141,11 @@ def _draw(
     def matrices(target: str, wide: bool) -> dict[str, Array]:
         if kind == VALUES:
             return values_for(LOSSES[loss].forms[form], draft, lambda other: filled(f"/{other}"), wide)
+        draft.random.bit_generator.state = state  # the same draw, whichever kind is asked for first
+        if LOSSES[loss].head:
+            return layer.layer_inputs(draft, family.features)
         if not target:
             return {"prediction": prediction}
-        draft.random.bit_generator.state = state  # the same draw, whichever kind is asked for first
         dense = draft.rounded_target(target in ("soft", "log"), target == "log", FLOAT32 if wide else None)
         return {"prediction": prediction, "target": dense}
 

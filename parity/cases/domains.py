@@ -43,7 +43,7 @@ def inside(domain: Domain, array: Array, format: Format) -> Array:
 def holds(case: Case) -> bool:
     """Whether a case that was changed since it was drawn is still inside its loss's domains."""
     inputs = LOSSES[case.loss].forms[case.options.form].inputs
-    plain = {name: each.domain for name, each in inputs.items() if each.domain.kind == VALUES}
+    plain = {name: each.domain for name, each in inputs.items() if each.domain.kind == VALUES and name in case.inputs}
     arrays = ((domain, np.moveaxis(case.inputs[name], case.options.axis, -1)) for name, domain in plain.items())
     return all(
         np.array_equal(inside(domain, array, case.format), case.format.round(array), True) for domain, array in arrays

@@ -21,7 +21,7 @@ EVERY = (*CLASSES, *BINARY, VALUES)
 
 
 def kind_of(loss: str, options: Options) -> str:
-    stated = LOSSES[loss]
+    stated = LOSSES[LOSSES[loss].head or loss]
     if stated.target == VALUES:
         return VALUES
     prediction = stated.forms[options.form].prediction.domain.kind if options.activation == "none" else "logits"
@@ -130,6 +130,7 @@ class Family(NamedTuple):
     quick: tuple[str, ...] = tuple(FORMATS)  # the dtypes of the quick profile
     reach: float = 0.0  # the magnitude that a loss's domain must hold; infinite for infinities and NaN
     activated: bool = False  # whether it also goes through an activation
+    features: int = 0  # of a linear layer's input; a family that sets this is only for losses with such a layer
     unpadded: "Family | None" = None  # without its padding, for a call that has no ignore index
 
 

@@ -91,13 +91,13 @@ def _masked(draft: Draft) -> Array:
     return np.asarray(mask & ~draft.right)
 
 
-@family(*LOGITS, CLASS_LOG_PROBS)
+@family(*LOGITS, CLASS_LOG_PROBS, reach=np.inf)
 def masked(draft: Draft) -> None:
     """-inf for some wrong answers."""
     draft.scores[_masked(draft)] = -np.inf
 
 
-@family(CLASS_LOGITS, when=lambda options: options.target == "hard" and not options.smoothing)
+@family(CLASS_LOGITS, when=lambda options: options.target == "hard" and not options.smoothing, reach=np.inf)
 def masked_lowest(draft: Draft) -> None:
     """The lowest finite number as a mask."""
     draft.scores[_masked(draft)] = -draft.format.largest
@@ -192,7 +192,7 @@ def none_ignored(draft: Draft) -> None:
     draft.labels[draft.labels == 1] = 0
 
 
-@family(*CLASSES, when=lambda options: options.ignore is not None)
+@family(*CLASSES, when=lambda options: options.ignore is not None, reach=np.inf)
 def junk_ignored(draft: Draft) -> None:
     """Ignored rows that hold NaN, inf and -inf."""
     junk = draft.by_row([0, np.nan, -np.inf, 0, 0, np.inf, 0])

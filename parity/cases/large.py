@@ -42,6 +42,8 @@ def specs(loss: str, family: str, options: Options, dtype: str, allowed: Callabl
 
     Many like terms have a loose budget, so a long sum is taken again of a batch that a few terms rule.
     """
+    if LOSSES[loss].axes:
+        raise ParityError(f"there are no large inputs for {loss}, whose inputs differ in shape")
     if options.form == "probs" and LOSSES[loss].has_classes:
         return []
     (rows, columns), reduces = shape_of(family), options.reduction != "none"

@@ -1,6 +1,7 @@
 """Makes a case smaller and plainer for as long as something about it survives."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -46,13 +47,35 @@ def _fewer_options(case: Case) -> Iterator[Case]:
 
 
 def _fewer_elements(case: Case) -> Iterator[Case]:
-    for axis, length in enumerate(case.prediction.shape):
+    loss = LOSSES[case.loss]
+    lengths: dict[Any, int] = loss.lengths(case.inputs) or dict(enumerate(case.prediction.shape))
+    for axis, length in lengths.items():
         every = np.arange(length)
         cuts = [every[: length // 2], every[length // 2 :]]
         cuts += [np.delete(every, index) for index in range(length)] if length <= 8 else [every[: length * 7 // 8]]
         for kept in cuts if length > 1 else ():
-            if (smaller := _keeping(case, axis, kept)) is not None:
+            if (smaller := (_keeping_named if loss.axes else _keeping)(case, axis, kept)) is not None:
                 yield smaller
+
+
+def _keeping_named(case: Case, axis: str, kept: Array) -> Case | None:
+    """The case with only these positions along a named axis, in every input that has it."""
+    axes = {**LOSSES[case.loss].axes, "weight": {"class": ("classes",), "row": ("rows",)}.get(case.options.weights, ())}
+    inputs = {
+        name: array.take(kept, axes[name].index(axis)) for name, array in case.inputs.items() if axis in axes[name]
+    }
+    if axis == "classes" and case.labelled:
+        if len(kept) < 2 or (labels := _renumbered(case, kept)) is None:
+            return None
+        inputs["target"] = labels
+    return case.but(**inputs)
+
+
+def _renumbered(case: Case, classes: Array) -> Array | None:
+    """The labels among just these classes, unless one would be lost or become the ignored one."""
+    labels = np.where(case.kept, np.searchsorted(classes, case.target), case.target)
+    spoiled = not np.isin(case.target[case.kept], classes).all() or (labels[case.kept] == case.options.ignore).any()
+    return None if spoiled else labels
 
 
 def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
@@ -69,9 +92,9 @@ def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
         if sums and not np.allclose(inputs["target"].sum(axis), case.target.sum(axis)):
             return None  # targets that no longer sum to 1 would be another finding
     elif classes:
-        inputs["target"] = target = np.where(case.kept, np.searchsorted(kept, case.target), case.target)
-        if not np.isin(case.target[case.kept], kept).all() or (target[case.kept] == options.ignore).any():
+        if (labels := _renumbered(case, kept)) is None:
             return None
+        inputs["target"] = labels
     else:
         inputs["target"] = case.target.take(kept, row_axis)
     weight, pos_weight = case.weight, case.pos_weight
@@ -95,7 +118,8 @@ def _plainer_numbers(case: Case) -> Iterator[Case]:
         if case.labelled and case.target.size > 64 and case.target.any():
             yield case.but(target=np.zeros_like(case.target))
     loss = LOSSES[case.loss]
-    for name in dict.fromkeys((loss.inputs[0], "weight", *(loss.inputs if loss.target == "values" else ()))):
+    others = loss.inputs if loss.target == "values" else case.differentiable
+    for name in dict.fromkeys((loss.inputs[0], "weight", *others)):
         if (array := case.inputs.get(name)) is not None:
             for decimals in (0, 1, 3):
                 with np.errstate(all="ignore"):

@@ -89,6 +89,13 @@ def spiked(draft: Draft) -> None:
     _quiet_but_for(draft, rows, loud)
 
 
+def heavy_rows(draft: Draft) -> None:
+    """Hidden states near 0, but for the rows at the ends and at a seam, which so rule the weight's gradient."""
+    heavy = np.isin(np.arange(draft.rows), (0, _seam(draft.rows) - 1, _seam(draft.rows), draft.rows - 1))
+    draft.scores[~heavy] *= 2.0**-14
+    draft.ignored &= ~heavy
+
+
 # Each size, with the dtypes that the quick profile runs it in. The full profile runs them all.
 _COLUMNS = {2: (), 17: (), 33: (), 127: (), 259: (F32, BF16), 1025: (), 2051: (F16,), 4096: (), 32771: (F32,)}
 _ROWS = {17: (), 129: (), 1031: (F32, BF16, F16), 4099: (), 70001: (F32, F16)}
@@ -98,10 +105,20 @@ for _columns, _quick in _COLUMNS.items():
 for _columns, _quick in {65539: (), 262143: (F32,)}.items():
     family(*CLASSES, name=f"wide-{_columns}", group="size", shape=(6, _columns), quick=_quick)(wide)
 for _columns, _quick in {259: (), 32771: (F32,)}.items():
-    family(CLASS_LOGITS, name=f"masked-{_columns}", group="size", shape=(6, _columns), quick=_quick)(masked_blocks)
+    _name = f"masked-{_columns}"
+    family(CLASS_LOGITS, name=_name, group="size", shape=(6, _columns), quick=_quick, reach=np.inf)(masked_blocks)
 for _columns, _quick in {259: (BF16,), 65536: (F16,), 262144: ()}.items():
     _shape = (6 if _columns < 1000 else 2, _columns)
     family(name=f"tied-{_columns}", group="size", shape=_shape, quick=_quick)(tied)
 for _rows, _quick in _ROWS.items():
     for _fill in (tall, spiked):
         family(name=f"{_fill.__name__}-{_rows}", group="size", shape=(_rows, 2), quick=_quick)(_fill)
+
+# For a linear layer: by its features, with the rows and classes. Some cross a block's edge on all three axes.
+_LAYERS = {1: ((7, 5), (F32,)), 17: ((33, 65), ()), 65: ((131, 259), (F32, BF16)), 1031: ((5, 9), (F32, F16))}
+
+for _features, (_shape, _quick) in _LAYERS.items():
+    _name = f"features-{_features}"
+    family(CLASS_LOGITS, name=_name, group="size", shape=_shape, features=_features, quick=_quick)(_as_it_is)
+for _rows, _quick in {131: (), 4099: (F32, BF16)}.items():
+    family(CLASS_LOGITS, name=f"heavy-{_rows}", group="size", shape=(_rows, 3), features=4, quick=_quick)(heavy_rows)

@@ -37,13 +37,15 @@ def factors(loss: str) -> dict[str, tuple[Any, ...]]:
     elif stated.by_row:
         shared["layout"], shared["column"] = ("matrix", "sequence", "vector"), (False,)
         shared["weights"] = ("none", "row", "column", "scalar")
+    if stated.axes:
+        shared["layout"], shared["column"] = ("matrix",), (False,)
     return shared | dict(stated.options)
 
 
 def edges(loss: str) -> dict[str, tuple[Any, ...]]:
     """Further values, which are tried one at a time: those that are false, whole or at a limit."""
     stated, shared = LOSSES[loss], {"ignore": (0, -1, 255), "smoothing": (0.125, 1.0)}
-    arrays = ("", *(f":{name}" for name in (*stated.inputs, "weight", "upstream")))
+    arrays = ("", *(f":{name}" for name in (*stated.inputs, *stated.optional, "weight", "upstream")))
     return {
         **{name: values for name, values in shared.items() if name in factors(loss)},
         **stated.edges,
@@ -81,6 +83,7 @@ def storage_rows(loss: str, base: Options) -> Iterator[Options]:
     ranks = {
         **dict.fromkeys(("", *stated.inputs), rank),
         "target": rank - has_labels(loss, base),
+        **{name: len(each) if name in stated.inputs or base.get(name) else 0 for name, each in stated.axes.items()},
         "weight": weights if base.weights != "none" else int(base.pos_weight),
         "upstream": rank - stated.by_row if base.reduction == "none" else 0,
     }
@@ -107,6 +110,7 @@ def coherent(loss: str, options: Options) -> bool:
     return not (
         (options.typed != "usual" and not retyped.get(options.typed, numbers or weighted or options.ignore is not None))
         or (options.wide == "weights" and not weighted)
+        or (options.layout != "matrix" and LOSSES[loss].axes)
         or (options.weights == "class" and LOSSES[loss].by_row and not LOSSES[loss].over_classes)
         or (options.wide == "targets" and "target" not in LOSSES[loss].inputs)
         or (options.wide == "targets" and (labelled or options.target_dtype != "natural"))

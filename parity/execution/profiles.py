@@ -11,7 +11,7 @@ from typing import NamedTuple, get_args
 
 from ..adapters import ADAPTERS
 from ..cases import space
-from ..cases.build import FAMILIES, SPOILERS, build, suits
+from ..cases.build import FAMILIES, SPOILERS, build, resolves, suits
 from ..cases.covering import covering
 from ..ledger import EXAMPLES
 from ..losses import LOSSES
@@ -64,9 +64,9 @@ class Planned(NamedTuple):
 
 
 def takes(family: str, loss: str, options: Options, dtype: str) -> bool:
-    return (
-        dtype in FAMILIES[family].dtypes and dtype in space.dtypes(options) and suits(FAMILIES[family], loss, options)
-    )
+    recipe = FAMILIES[family]
+    in_dtype = dtype in recipe.dtypes and dtype in space.dtypes(options) and resolves(recipe, loss, dtype)
+    return in_dtype and suits(recipe, loss, options)
 
 
 def _families(*groups: str) -> list[str]:
@@ -195,7 +195,8 @@ def _other_plain_calls(loss: str, full: bool, families: Sequence[str]) -> Iterat
             yield from map(Planned, drawn if ordinary else drawn[: 2 if full else 1])
         # Nearly nobody tells a Keras loss its dtype.
         untold = plain[0].but(form=form, entry="class", reduction="mean", precision="mixed")
-        drawn = by_lot(_cases(loss, [family], [untold], space.dtypes(untold)))
+        offered = [untold] if "mixed" in space.factors(loss)["precision"] else []
+        drawn = by_lot(_cases(loss, [family], offered, space.dtypes(untold)))
         yield from (Planned(spec, on_jax=ordinary) for spec in (drawn if ordinary or full else drawn[:1]))
 
 
@@ -267,6 +268,7 @@ def _edges(loss: str, full: bool) -> Iterator[Planned]:
     yield from map(Planned, _ordinary(loss, [mean.but(wide="weights", weights="row")]))
     deepest = "image" if "image" in factors["layout"] else "grid"
     weighted = plainest.but(weights="class") if not LOSSES[loss].summed else plainest
+    weighted = weighted.but(**dict.fromkeys(LOSSES[loss].optional, True))
     for base in (weighted, plainest.but(layout=deepest), *[mean, mean.but(layout="sequence")] * full):
         yield from map(Planned, _ordinary(loss, space.storage_rows(loss, base), ["float32", *["bfloat16"] * full]))
 
@@ -298,7 +300,8 @@ def _sized_with_options(loss: str, full: bool) -> Iterator[Planned]:
     """A fast path is chosen by size, and must have the options too: all at once, and on more axes."""
     factors = space.factors(loss)
     mean = plain_rows(loss)[0].but(entry="class", reduction="mean")
-    rich = mean.but(**{name: factors[name][1] for name in ("ignore", "smoothing", "constant") if name in factors})
+    changing = ("ignore", "smoothing", "constant", *LOSSES[loss].optional)
+    rich = mean.but(**{name: factors[name][1] for name in changing if name in factors})
     weighted = [each.but(weights="class") for each in (rich, rich.but(entry="function", reduction="none"))]
     deep = [mean.but(layout=name) for name in ("sequence", "image") if name in factors["layout"]]
     for family, options in product(("batch", "wide-32771", "spiked-4099"), (rich, *weighted, *deep)):

@@ -146,14 +146,15 @@ def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", /, 
     The loss's first two inputs come by position. Any others, and the options, come by name.
     """
     format, (first, second, *others) = FORMATS[dtype], LOSSES[loss].inputs
-    inputs = {first: format.round(prediction), second: format.round(target)}
-    inputs |= {name: format.round(settings.pop(name)) for name in (*others, "weight") if name in settings}
+    given = {first: prediction, second: target}
+    given |= {name: settings.pop(name) for name in (*others, "weight") if name in settings}
+    inputs = {name: format.round(array) for name, array in given.items()}
     if "positive" in settings:
         inputs["pos_weight"] = format.round(settings.pop("positive"))
     usual = Options(next(iter(LOSSES[loss].forms)), "class", "mean", pos_weight="pos_weight" in inputs)
     options = usual.but(**settings)
     if has_labels(loss, options):
-        inputs["target"] = np.array(target)
+        inputs["target"] = np.array(given["target"])
     return Case(loss, "", options, dtype, inputs, upstream=np.ones(1))
 
 

@@ -45,6 +45,11 @@ class Role(Enum):
 class Input(NamedTuple):
     role: Role
     domain: Domain
+    axes: tuple[str, ...] = ()  # their names, in a loss whose inputs differ in shape
+    optional: bool = False  # a call has it, by keyword, only if the option of its name is set
+
+    def along(self, *axes: str, optional: bool = False) -> Input:
+        return self._replace(axes=axes, optional=optional)
 
 
 def differentiable(domain: Domain) -> Input:
@@ -59,13 +64,14 @@ LABELS = Input(Role.LABELS, CLASSES)
 
 
 class Form:
-    """A formula and its inputs. The first is the prediction, and all have its shape."""
+    """A formula and its inputs. The first is the prediction, and all have its shape unless they name their axes."""
 
     def __init__(self, formula: Formula, **inputs: Input) -> None:
         self.formula, self.inputs = formula, inputs
         self.prediction = next(iter(inputs.values()))
         self.differentiable = tuple(name for name, each in inputs.items() if each.role is Role.DIFFERENTIABLE)
-        self.continuous = tuple(name for name, each in inputs.items() if each != LABELS and not each.domain.step)
+        numbers = {name: each for name, each in inputs.items() if each.role is not Role.LABELS}
+        self.continuous = tuple(name for name, each in numbers.items() if not each.domain.step)
 
 
 class Per(Enum):
@@ -89,15 +95,37 @@ class Loss:
     rounds_at: float = 0.0
     # It reads only the differences between its inputs, so an offset that they share must cost no accuracy.
     of_differences: bool = False
+    # It is this other loss of a linear layer's output, and takes its families, its causes and its budget from that.
+    head: str = ""
+
+    @cached_property
+    def _stated(self) -> Mapping[str, Input]:
+        """Its forms have the same inputs, but for their domains."""
+        return next(iter(self.forms.values())).inputs
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(next(iter(self.forms.values())).inputs)
+        """Those that every call has."""
+        return tuple(name for name, each in self._stated.items() if not each.optional)
+
+    @cached_property
+    def optional(self) -> tuple[str, ...]:
+        return tuple(name for name, each in self._stated.items() if each.optional)
+
+    @cached_property
+    def axes(self) -> dict[str, tuple[str, ...]]:
+        """By input. It is empty if they all have one shape."""
+        return {name: each.axes for name, each in self._stated.items() if each.axes}
+
+    def lengths(self, inputs: Mapping[str, Array]) -> dict[str, int]:
+        """Of the named axes, in these inputs."""
+        shapes = (zip(axes, inputs[name].shape) for name, axes in self.axes.items() if name in inputs)
+        return {axis: length for shape in shapes for axis, length in shape}
 
     @cached_property
     def target(self) -> str:
         """The kind of its target's domain. It is "values" for a loss that has no target too."""
-        target = next(iter(self.forms.values())).inputs.get("target")
+        target = self._stated.get("target")
         return target.domain.kind if target else "values"
 
     @cached_property

@@ -36,6 +36,11 @@ def norm(x: Array) -> Array:
     return largest * np.sqrt(np.sum((x / scale[..., None]) ** 2, axis=-1) + (largest == 0))
 
 
+def linear(hidden: Array, weight: Array, bias: Array = 0) -> Array:
+    """A layer's output. Its weight has a row for each class."""
+    return np.matmul(hidden, np.transpose(weight)) + bias
+
+
 def _log_softmax(x: Array) -> Array:
     gap = x.max(-1, keepdims=True) - x
     top = gap == 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import ParityError
 from ..losses import LOSSES
+from ..losses.steps import linear
 from ..worker.wire import Mode
 from .formats import FORMATS, Array, Format
 
@@ -159,7 +160,17 @@ class Case(NamedTuple):
     @property
     def differentiable(self) -> tuple[str, ...]:
         """The inputs whose gradients are checked, the first input first."""
-        return LOSSES[self.loss].forms[self.options.form].differentiable
+        return tuple(name for name in LOSSES[self.loss].forms[self.options.form].differentiable if name in self.inputs)
+
+    @property
+    def head(self) -> "Case":
+        """For a loss of a linear layer's output, the case of that output. Any other case is its own head."""
+        if not (loss := LOSSES[self.loss].head):
+            return self
+        inputs = dict(self.inputs)
+        with np.errstate(all="ignore"):
+            logits = linear(inputs.pop("hidden"), inputs.pop("linear_weight"), inputs.pop("linear_bias", 0))
+        return self._replace(loss=loss, inputs={"prediction": logits, **inputs})
 
     @property
     def batch(self) -> "Case":
@@ -182,7 +193,8 @@ class Case(NamedTuple):
 
     @property
     def classes(self) -> int:
-        return int(self.prediction.shape[self.options.axis])
+        loss = LOSSES[self.loss]
+        return loss.lengths(self.inputs)["classes"] if loss.axes else int(self.prediction.shape[self.options.axis])
 
     def but(self, **changes: Any) -> "Case":
         """A copy with these fields, inputs or options changed. None takes an input away."""
@@ -193,6 +205,7 @@ class Case(NamedTuple):
         if named:
             inputs = {**self.inputs, **{name: changes.pop(name) for name in named}}
             fields["inputs"] = {name: array for name, array in inputs.items() if array is not None}
+            changes |= {name: None for name in LOSSES[self.loss].optional if name not in fields["inputs"]}
         if changes:
             fields["options"] = self.options.but(**changes)
         return self._replace(**fields)

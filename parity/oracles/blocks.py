@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
+from ..losses import LOSSES
 from ..machine import cores
 from ..model.case import Case
 from ..model.formats import Array
@@ -21,7 +22,7 @@ Answer = TypeVar("Answer")
 
 
 def is_split(case: Case) -> bool:
-    has_rows_first = case.prediction.ndim > 1 and case.options.axis != 0
+    has_rows_first = case.prediction.ndim > 1 and case.options.axis != 0 and not LOSSES[case.loss].axes
     return case.prediction.size > WHOLE and has_rows_first and not (case.whole or case.options.column)
 
 

@@ -82,6 +82,7 @@ class Rules(NamedTuple):
     denominator: str = "kept"  # or "weights", "given_weights", "rows" or "first_axis"
     empty_mean: float = np.nan
     factor: float = 1.0
+    lost_over_rows: float = 0.0  # the share of its terms that a layer's gradient may lose, beyond a float32 sum
     value_only: bool = False  # the caller reads no gradient, so those need not be right
     bounds_sums: bool = True  # whether a unit includes the worst error of a sum, or leaves that to the caller
 

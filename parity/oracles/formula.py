@@ -16,6 +16,7 @@ from .blocks import blocks, in_parallel, is_split
 from .effect import Effect
 from .estimate import MULTIPLIER, Estimate, Rules, Terms
 from .expectation import ArrayType, Expectation, Span
+from .layer import blurred, pulled_back
 from .pipeline import trained
 from .reduction import Subtotal, backward, finished, subtotal, weighted
 from .rows import unreduced
@@ -111,9 +112,11 @@ def terms_of(case: Case, rules: Rules, effects: Sequence[Effect]) -> Terms:
 
 
 def _evaluated(effects: Sequence[Effect], block: Case) -> _Block:
-    case, rules = ruled(block, effects)
-    terms = terms_of(case, rules, effects)
+    case, rules = ruled(block.head, effects)
+    terms, has_layer = terms_of(case, rules, effects), bool(LOSSES[block.loss].head)
+    terms = blurred(block, case, rules, terms) if has_layer else terms
     gradients = {name: _gradient(effects, case, rules, local) for name, local in terms.gradients.items()}
+    gradients = pulled_back(block, case, rules, gradients["prediction"]) if has_layer else gradients
     return _Block(case, rules, weighted(case, rules, terms.value), gradients)
 
 

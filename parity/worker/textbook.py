@@ -34,8 +34,10 @@ def activation(name: str, prediction: Array) -> tuple[Array, PullBack]:
 
 def loss(name: str, form: str, *arrays: Array, **options: Any) -> tuple[Array, PullBack]:
     stated = LOSSES[name]
-    whole = partial(_reduced, stated, form, options)
-    return _in_dtype(whole, dict(zip(stated.inputs, arrays)), stated.forms[form].differentiable)
+    inputs = dict(zip(stated.inputs, arrays))
+    inputs.update({name: options.pop(name) for name in stated.optional if name in options})
+    differentiable = tuple(name for name in stated.forms[form].differentiable if name in inputs)
+    return _in_dtype(partial(_reduced, stated, form, options), inputs, differentiable)
 
 
 def _in_dtype(function: Formula, inputs: dict[str, Array], names: tuple[str, ...]) -> tuple[Array, PullBack]:
@@ -56,14 +58,15 @@ def _reduced(stated: Loss, form: str, options: dict[str, Any], **inputs: Array) 
     activate, reduction = ACTIVATIONS[keywords.pop("activation", "none")], keywords.pop("reduction", "none")
 
     shape, kept = inputs[first].shape, np.array(True)
+    classes = stated.lengths(inputs).get("classes", shape[axis])
     inputs = {name: np.moveaxis(each, axis, -1) if each.shape == shape else each for name, each in inputs.items()}
     if "target" in inputs and inputs["target"].shape != inputs[first].shape:  # labels
         labels = inputs["target"]
         kept = labels != keywords.pop("ignore", None)
-        inputs["target"] = (labels[..., None] == np.arange(shape[axis])).astype(labels.dtype)
+        inputs["target"] = (labels[..., None] == np.arange(classes)).astype(labels.dtype)
         inputs[first] = np.where(np.broadcast_to(kept[..., None], inputs[first].shape), inputs[first], 1)
     if smoothing:
-        inputs["target"] = inputs["target"] * (1 - smoothing) + smoothing / (shape[axis] if stated.over_classes else 2)
+        inputs["target"] = inputs["target"] * (1 - smoothing) + smoothing / (classes if stated.over_classes else 2)
     if stated.over_classes:
         inputs["target"] = inputs["target"] * class_weight
     inputs[first] = activate(inputs[first])

@@ -94,7 +94,7 @@ def test_every_cause_can_be_tried_on_every_loss(loss, dtype):
     for reduction in ("none", "mean"):
         case = build(Spec(loss, "ordinary", plainest(loss).but(entry="class", reduction=reduction), dtype), 0)
         with np.errstate(all="ignore"):
-            holding = [cause for cause in CATALOGUE if cause.when(case) or cause.possible(case)]
+            holding = [cause for cause in CATALOGUE if cause.when(case.head) or cause.possible(case.head)]
         assert holding
         for cause in holding:
             assert numbers(expect(case, [cause.effect]).whole()).size, cause.name

@@ -76,7 +76,7 @@ def least_scale(case):
 
     Those of a sum are its weighted rows, and those of a loss of differences are distances.
     """
-    stated = LOSSES[case.loss]
+    stated = LOSSES[case.head.loss]
     if stated.forms[case.options.form].formula in DERIVED:
         return 1
     spread = np.ptp([case.inputs[name] for name in stated.inputs], 0)
@@ -144,7 +144,7 @@ def test_a_wrong_answer_under_a_ledger_entry_fails(name):
     judge, adapter = judge_of(entry, implementation), ADAPTERS[implementation]
     sayable = (case for case in general_cases() if not adapter.unsupported(case.spec, judge.versions))
     with np.errstate(all="ignore"):
-        inside = [case for case in map(adapter.supplied, sayable) if entry.when(case)]
+        inside = [case for case in map(adapter.supplied, sayable) if entry.when(case.head)]
     for case in (entry.example, *inside[:: len(inside) // 8 + 1]):
         subject = Subject(case)
         assert_only_the_claim_passes(judge, subject, in_force(judge, subject, entry))
@@ -190,7 +190,7 @@ def test_no_budget_holds_any_number(implementation):
     for case in general_cases():
         if not adapter.unsupported(case.spec, NEWEST):
             design = judge.design(Subject(case))
-            is_measured = LOSSES[case.loss].forms[case.options.form].formula not in DERIVED
+            is_measured = LOSSES[case.head.loss].forms[case.options.form].formula not in DERIVED
             for name, span in design.whole().items():
                 scale = 1e13 if case.family.startswith("huge") else least_scale(case) if name == VALUE else 1
                 share = 4 if is_measured and name != VALUE else 1 / 2  # at a kink, a measured one spans both slopes

@@ -37,17 +37,19 @@ def case_of(loss, family, dtype="float32", **options):
 
 
 def arguments(case):
-    return {name: dense_target(case) if name == "target" else case.inputs[name] for name in LOSSES[case.loss].inputs}
+    return {name: dense_target(case) if name == "target" else array for name, array in case.inputs.items()}
 
 
 def own_settings(loss):
     yield {}
-    yield from ({name: value} for name in space.own_options(loss) for value in LOSSES[loss].options[name][1:])
+    names = set(space.own_options(loss)) - set(LOSSES[loss].optional)
+    yield from ({name: value} for name in sorted(names) for value in LOSSES[loss].options[name][1:])
 
 
 @pytest.mark.parametrize("loss,form", FORMS)
 def test_each_gradient_is_the_slope_of_the_formula(loss, form):
-    stated, inputs = LOSSES[loss].forms[form], arguments(case_of(loss, "ordinary", "float64", form=form))
+    case = case_of(loss, "ordinary", "float64", form=form, **dict.fromkeys(LOSSES[loss].optional, True))
+    stated, inputs = LOSSES[loss].forms[form], arguments(case)
     for settings in own_settings(loss):
         formula = partial(stated.formula, **settings)
         with np.errstate(all="ignore"):

@@ -15,7 +15,8 @@ from ...model.case import Case, Options, Spec, has_labels, named_inputs
 from ...model.formats import FLOAT32, FORMATS, Array, Format
 from ...model.versions import NEWEST
 from ...oracles.estimate import MULTIPLIER
-from ...worker.outputs import VALUE, gradient_names
+from ...oracles.expectation import Span
+from ...worker.outputs import GRADIENT, VALUE, gradient_names
 from .stock import Stock, plain_call, spellings, stocks
 
 Keywords = dict[str, Any]
@@ -48,22 +49,23 @@ def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
     call = plain_call(ADAPTERS[stock.implementations[0]], stock.loss, stock.bases[0])
     assert call
     named = dict(zip(call.arguments, arrays, strict=True))
-    first, second, *others = (named[name] for name in names)
-    given, target = as_array(first), as_array(second)
     if "c" in [as_array(each).dtype.kind for each in arrays]:
         raise ParityError("expected takes real numbers only")
+    if LOSSES[stock.loss].axes:
+        return _along_named_axes(stock, options, named, keywords)
+    first, second, *others = (named[name] for name in names)
+    given, target = as_array(first), as_array(second)
     if given.ndim == 0:
         raise ParityError("the prediction needs at least one axis")
-    dtype = str(keywords.get("dtype") or (given.dtype.name if given.dtype.name in FORMATS else "float32"))
+    dtype = str(keywords.get("dtype") or _dtype(given))
     require_known("dtype", [dtype], FORMATS)
     over_classes, format = LOSSES[stock.loss].over_classes, FORMATS[dtype]
 
     def held(values: Any) -> Array:
         """Keras casts its other inputs to the dtype that it computes in. Elsewhere a wider one keeps its digits."""
-        array = as_array(values)
         if keras:
-            return (FLOAT32 if options.precision == "mixed" and format.half else format).round(array)
-        return array.astype(float) if array.dtype == np.float32 or hasattr(values, "detach") else format.round(array)
+            return (FLOAT32 if options.precision == "mixed" and format.half else format).round(as_array(values))
+        return _with_its_digits(values, format)
 
     axis_keyword = _row(stock).keywords.get("axis")
     on_axis_1 = torch and (axis_keyword or (over_classes and given.ndim > 1))
@@ -75,7 +77,8 @@ def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
         prediction, x = given, np.moveaxis(format.round(given), axis, -1)
         ignore = keywords.get("ignore_index", -100) if torch else keywords.get("ignore_class")
         column = keras and target.ndim == x.ndim and target.shape[axis] == 1
-        target, options = _labels(target.squeeze(axis) if column else target, x, ignore), options.but(ignore=ignore)
+        target = _labels(target.squeeze(axis) if column else target, x.shape, ignore)
+        options = options.but(ignore=ignore)
     else:
         prediction, target = _same_rank(stock, options, given, held(second))
         x, target = (np.moveaxis(each, axis, -1) for each in _same_shape(stock, format.round(prediction), target))
@@ -95,18 +98,56 @@ def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
     inputs = {names[0]: x, names[1]: target}
     inputs |= {name: np.moveaxis(held(each), axis, -1) for name, each in zip(names[2:], others, strict=True)}
     case = Case(stock.loss, "", options, dtype, inputs | named_inputs(weight=weight, pos_weight=positive), np.ones(1))
-    implementation = min(stock.implementations, key=lambda each: "tensorflow" not in each)
-    try:
-        whole = Judge.of(implementation, NEWEST, "eager", "cpu").design(Subject(case)).whole()
-    except (ArithmeticError, TypeError) as error:
-        raise ParityError(f"{stock.loss} is not defined for {dict(options.own)}: {error}") from None
-    shapes = {name: np.shape(named[name]) for name in names}
+    whole, shapes = _answer(stock, case), {name: np.shape(named[name]) for name in names}
     gradients, budgets = {}, {}
     for name, output in gradient_names(case.differentiable).items():
         exact, budget = (np.moveaxis(each, -1, axis) for each in (whole[output].exact, whole[output].budget))
         exact, budget = _gathered(exact, budget, prediction.shape if name == names[0] else shapes[name], format)
         gradients[name], budgets[name] = exact.reshape(shapes[name]), budget.reshape(shapes[name])
     return Expected(whole[VALUE].exact, gradients[names[0]], whole[VALUE].budget, budgets[names[0]], gradients, budgets)
+
+
+def _along_named_axes(stock: Stock, options: Options, arrays: dict[str, Any], keywords: Keywords) -> Expected:
+    """For a torch loss over labels, whose inputs differ in shape."""
+    loss, format = LOSSES[stock.loss], FORMATS[_dtype(as_array(next(iter(arrays.values()))))]
+    optional = {name: values for name in loss.optional if (values := keywords.get(name)) is not None}
+    inputs = {name: _with_its_digits(values, format) for name, values in (arrays | optional).items()}
+    lengths = loss.lengths(inputs)
+    for name, array in inputs.items():
+        if array.shape != tuple(lengths.get(axis) for axis in loss.axes[name]):
+            shapes = ", ".join(f"{each} {inputs[each].shape}" for each in inputs)
+            wanted = ", ".join(f"{each} ({', '.join(loss.axes[each])})" for each in inputs)
+            raise ParityError(f"the shapes are {shapes}, but expected takes {wanted}")
+    ignore = -100 if keywords.get("ignore_index") is None else keywords["ignore_index"]
+    inputs["target"] = _labels(as_array(arrays["target"]), (lengths["rows"], lengths["classes"]), ignore)
+    options = options.but(ignore=ignore, **dict.fromkeys(optional, True))
+    if (weight := keywords.get("weight")) is not None:
+        inputs["weight"] = _spread(_with_its_digits(weight, format), (lengths["classes"],), "weight")
+        options = options.but(weights="class")
+    case = Case(stock.loss, "", options, format.name, inputs, np.ones(1))
+    whole, outputs = _answer(stock, case), gradient_names(case.differentiable)
+    gradients = {name: whole[output].exact for name, output in outputs.items()}
+    budgets = {name: whole[output].budget for name, output in outputs.items()}
+    value, first = whole[VALUE], whole[GRADIENT]
+    return Expected(value.exact, first.exact, value.budget, first.budget, gradients, budgets)
+
+
+def _dtype(prediction: Array) -> str:
+    return prediction.dtype.name if prediction.dtype.name in FORMATS else "float32"
+
+
+def _with_its_digits(values: Any, format: Format) -> Array:
+    """Python's numbers have no dtype of their own, and take the format's."""
+    array = as_array(values)
+    return array.astype(float) if array.dtype == np.float32 or hasattr(values, "detach") else format.round(array)
+
+
+def _answer(stock: Stock, case: Case) -> dict[str, Span]:
+    implementation = min(stock.implementations, key=lambda each: "tensorflow" not in each)
+    try:
+        return Judge.of(implementation, NEWEST, "eager", "cpu").design(Subject(case)).whole()
+    except (ArithmeticError, TypeError) as error:
+        raise ParityError(f"{stock.loss} is not defined for {dict(case.options.own)}: {error}") from None
 
 
 def _same_rank(stock: Stock, options: Options, prediction: Array, target: Array) -> tuple[Array, Array]:
@@ -169,7 +210,8 @@ def _understood(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, Opt
         raise ParityError("label_smoothing must be from 0 to 1")
     stock, form = _form(candidates, keywords)
     said = {option: keyword for option, keyword in _row(stock).keywords.items() if keyword in keywords}
-    own = {option: _setting(keywords[keyword]) for option, keyword in said.items() if option != "axis"}
+    apart = ("axis", *LOSSES[stock.loss].optional)
+    own = {option: _setting(keywords[keyword]) for option, keyword in said.items() if option not in apart}
     constant = own.get("constant")
     if constant is not None and not (constant > 0 or (constant == 0 and base.entry == "variant")):
         raise ParityError(f"{said['constant']} must be positive")
@@ -197,12 +239,13 @@ def _form(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, str]:
     return fitting[max(fitting)]
 
 
-def _labels(target: Array, x: Array, ignore: int | None) -> Array:
-    if target.shape != x.shape[:-1]:
-        raise ParityError(f"the labels have shape {target.shape}, but the prediction calls for {x.shape[:-1]}")
-    bad = target[(target != ignore) & ~((target >= 0) & (target < x.shape[-1]) & (target == np.round(target)))]
+def _labels(target: Array, shape: tuple[int, ...], ignore: int | None) -> Array:
+    """For a prediction of this shape, classes last."""
+    if target.shape != shape[:-1]:
+        raise ParityError(f"the labels have shape {target.shape}, but the prediction calls for {shape[:-1]}")
+    bad = target[(target != ignore) & ~((target >= 0) & (target < shape[-1]) & (target == np.round(target)))]
     if bad.size:
-        raise ParityError(f"label {bad[0]} is not one of the {x.shape[-1]} classes")
+        raise ParityError(f"label {bad[0]} is not one of the {shape[-1]} classes")
     return target.astype(np.int64)
 
 

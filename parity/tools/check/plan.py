@@ -10,6 +10,7 @@ from ...cases.covering import covering
 from ...cases.shapes import axes
 from ...execution.plan import Selection
 from ...execution.profiles import hard_cases, takes
+from ...losses import LOSSES
 from ...model.case import Options, Spec
 from ...model.formats import FORMATS
 from .stock import Stock
@@ -64,7 +65,7 @@ class Plan:
 
     def _rich(self, row: Options) -> Options:
         """With every option that changes the numbers."""
-        for name in _RICH:
+        for name in (*_RICH, *LOSSES[self.loss].optional):
             row = [*self._those(row.but(**{name: value}) for value in self.factors.get(name, ())[1:]), row][0]
         return row
 

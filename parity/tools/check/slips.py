@@ -52,7 +52,7 @@ def _complexity(causes: Causes) -> tuple[float, int]:
 @np.errstate(all="ignore")
 def _acting(case: Case, causes: Causes) -> Causes:
     """Those that are possible on the case, as the earlier ones restate it."""
-    acting = []
+    acting, case = [], case.head
     for cause in causes:
         if cause.possible(case):
             acting.append(cause)
