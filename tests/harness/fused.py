@@ -1,4 +1,4 @@
-"""Fused linear cross-entropies in torch, for `check`: right ones, and ones with a single fault. They are model-written."""
+"""Model-written fused linear cross-entropies in torch: right ones, and ones with a single fault."""
 
 from functools import partial
 
@@ -107,22 +107,23 @@ def drops_the_last_features(hidden, weight, labels):
 
 
 RIGHT = {kernel.__name__: kernel for kernel in (over_rows, over_classes, by_hand)}
+MEAN = "reduction=mean,ignore=-100"
 _BY_HAND = {
-    "assumes the strides of hidden": "ordinary",
-    "assumes the strides of the weight": "ordinary",
-    "leaves the bias's gradient unscaled": "ordinary",
-    "has no gradient for the bias": "ordinary",
-    "scales the weight's gradient by 1.001": "ordinary",
-    "ignores the rows' upstream gradients for the weight": "ordinary",
-    "takes the first row's upstream gradient for the weight": "ordinary",
-    "lets padding into the weight's gradient": "ordinary",
-    "drops the last chunk from the weight's gradient": "heavy-4099",
+    "assumes the strides of hidden": "ordinary/logits,storage=padded:hidden",
+    "assumes the strides of the weight": "ordinary/logits,storage=sliced:linear_weight",
+    "leaves the bias's gradient unscaled": f"ordinary/logits,{MEAN},linear_bias",
+    "has no gradient for the bias": "ordinary/logits,linear_bias",
+    "scales the weight's gradient by 1.001": "ordinary/logits",
+    "ignores the rows' upstream gradients for the weight": "ordinary/logits",
+    "takes the first row's upstream gradient for the weight": "ordinary/logits",
+    "lets padding into the weight's gradient": f"ordinary/logits,{MEAN}",
+    "drops the last chunk from the weight's gradient": "heavy-4099/logits",
 }
-# Each with a family that shows its fault.
+# Each with a family and options that show its fault.
 FAULTY = {
-    **{fault: (partial(by_hand, fault=fault), family) for fault, family in _BY_HAND.items()},
-    "no rescaling": (partial(over_classes, fault="no rescaling"), "wide-259"),
-    "smooths over padding": (partial(over_classes, fault="smooths over padding"), "wide-259"),
-    "takes the mean of its chunks' means": (mean_of_means, "whole-chunks"),
-    "drops the last features": (drops_the_last_features, "features-65"),
+    **{fault: (partial(by_hand, fault=fault), case) for fault, case in _BY_HAND.items()},
+    "no rescaling": (partial(over_classes, fault="no rescaling"), "wide-259/logits"),
+    "smooths over padding": (partial(over_classes, fault="smooths over padding"), "wide-259/logits,smoothing=0.1"),
+    "takes the mean of its chunks' means": (mean_of_means, f"whole-chunks/logits,{MEAN}"),
+    "drops the last features": (drops_the_last_features, f"features-65/logits,{MEAN}"),
 }

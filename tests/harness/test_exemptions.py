@@ -85,6 +85,13 @@ def least_scale(case):
     return term * max(weights.sum(), 1) if stated.by_row and case.options.reduction == "sum" else term
 
 
+def gradient_scale(case, output):
+    """The gradients of a layer's weight and bias are sums over the rows, whose terms may cancel."""
+    if not output.startswith("gradient of linear") or case.options.mean:
+        return 1
+    return max(np.abs(case.prediction).sum(0).max(), len(case.prediction))
+
+
 def spoiled_numbers(outcome, expectation, right, scale):
     """One element at a time: the first, the last, and the one that the budget holds most loosely."""
     for part, span in expectation.whole().items():
@@ -192,7 +199,8 @@ def test_no_budget_holds_any_number(implementation):
             design = judge.design(Subject(case))
             is_measured = LOSSES[case.head.loss].forms[case.options.form].formula not in DERIVED
             for name, span in design.whole().items():
-                scale = 1e13 if case.family.startswith("huge") else least_scale(case) if name == VALUE else 1
+                scale = least_scale(case) if name == VALUE else gradient_scale(case, name)
+                scale = 1e13 if case.family.startswith("huge") else scale
                 share = 4 if is_measured and name != VALUE else 1 / 2  # at a kink, a measured one spans both slopes
                 largest = np.nan_to_num(np.abs(span.exact), posinf=0).max(initial=scale)
                 assert (span.budget <= share * largest).all(), case.spec

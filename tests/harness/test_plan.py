@@ -7,7 +7,7 @@ import pytest
 
 from parity.adapters import ADAPTERS
 from parity.cases import space
-from parity.cases.build import FAMILIES, SPOILERS, suits
+from parity.cases.build import FAMILIES, SPOILERS, resolves, suits
 from parity.execution import profiles
 from parity.execution.plan import Selection, case_for, planned, read_check
 from parity.judging.subject import Subject
@@ -88,7 +88,8 @@ def test_each_family_meets_each_value_of_each_option_in_each_dialect(loss):
         return {value for row in rows for value in spell(row).split(",")}
 
     for family, table in product(FAMILIES.values(), profiles.option_tables(loss, 2)):
-        if family.group == "crossed" and family.dtypes == tuple(FORMATS):
+        in_every_dtype = all(dtype in family.dtypes and resolves(family, loss, dtype) for dtype in FORMATS)
+        if family.group == "crossed" and in_every_dtype:
             possible = {row for row in table if suits(family, loss, row)}
             assert values(possible & planned_rows[family.name]) == values(possible), family.name
 
