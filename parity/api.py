@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -20,6 +21,18 @@ from .tools.check.expected import expected
 from .tools.check.gate import Gate
 from .tools.check.kernel import Kernel
 from .tools.check.objects import pins_of, stock_name
+from .tools.check.reference.asked import (
+    NEEDS_AN_EXAMPLE,
+    NEEDS_NO_EXAMPLE,
+    Asked,
+    Variables,
+    importable,
+    keras_backend,
+    refuse,
+)
+from .tools.check.reference.host import PairHost, kept_pool
+from .tools.check.reference.naming import label, variable
+from .tools.check.reference.report import against_reference
 from .tools.explain.account import Account
 from .tools.explain.batch import batch
 from .tools.explain.reasoning import account
@@ -49,6 +62,7 @@ class CheckResult:
     inherited: list[CheckFinding]  # faults that the stock function has too
     left_out: list[str]  # of what the stock function takes
     not_checked: list[str]  # all else that a pass says nothing about
+    assumed: list[str]  # about each argument of an example
     _report: Report
 
     def __bool__(self) -> bool:
@@ -64,6 +78,13 @@ def check(
     function: Callable[..., Any],
     like: str | Callable[..., Any],
     *,
+    example: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
+    framework: str = "",
+    like_framework: str = "",
+    roles: Mapping[str, str] | None = None,
+    axes: Mapping[str, str] | None = None,
+    gradients: Names | None = None,
     dtype: Names = (),
     device: Names = (),
     ndim: int | None = None,
@@ -83,8 +104,11 @@ def check(
     write_accept: File | None = None,
     reason: str = "",
 ) -> CheckResult:
-    """Checks `function` as a replacement for the stock loss that `like` names, in value and gradient.
+    """Checks `function` as a replacement for `like`, in value and gradient.
 
+    `like` is a stock loss or its name, or any callable if `example` gives the arguments of one call.
+    `kwargs` adds keywords to the example. `framework` is the function's, and `like_framework` the reference's.
+    `roles`, `axes` and `gradients` override what is worked out from the example.
     `dtype`, `device` and `ndim` declare what it is made for; `without` names keywords or families to leave out.
     `pin` gives keywords the one value that it is for. With `in_place` it may overwrite its prediction.
     `output` is the position or name of the loss, if it returns several things.
@@ -94,18 +118,48 @@ def check(
     Raises ParityError if nothing could be checked.
     """
     gate = Gate(fail_on, Path(accept) if accept else None, Path(write_accept) if write_accept else None, reason)
-    if not (name := like if isinstance(like, str) else stock_name(like)):
-        raise ParityError(f"{like!r} is not a stock loss: to check against your own reference, give `example=` too")
-    declared = Declared(pins_of(like, Declared(pin or {}).pins), in_place, output)
-    if not impl and "keras" in name and (backend := _keras_backend()):
-        impl = f"keras-{backend}"
     impls, dtypes, modes, devices, families, left_out = (
         _several(each) for each in (impl, dtype, mode, device, family, without)
     )
+    dtypes = tuple(map(_dtype_name, dtypes))
+    if example is not None:
+        refuse(NEEDS_NO_EXAMPLE, ndim=ndim, size=size, impl=impl)
+        asked = Asked(
+            function=label(function),
+            reference=label(like),
+            variables=Variables(
+                variable(function, "function"), variable(like, "reference"), variable(example, "example")
+            ),
+            framework=framework,
+            like_framework=like_framework,
+            keras_backend=keras_backend(_keras_backend(), framework, like_framework),
+            dtypes=dtypes,
+            device=Asked.only("device", [str(each).partition(":")[0] for each in devices]),
+            mode=Asked.only("mode", modes, "eager"),
+            roles=roles or {},
+            axes=axes or {},
+            gradients=None if gradients is None else _several(gradients),
+            in_place=in_place,
+            output=output,
+            families=families,
+            without=left_out,
+            profile=profile,
+            seed=seed,
+        )
+        reference = importable(like) if isinstance(like, str) else like
+        pair = {"function": function, "reference": reference, "example": example}
+        return _against_reference(pair | {"keywords": {**(kwargs or {}), **(pin or {})}}, asked, gate, timeout)
+    if not (name := like if isinstance(like, str) else stock_name(like)):
+        raise ParityError(
+            f"{label(like)} is not a stock loss: to check against your own reference, give `example=` too"
+        )
+    refuse(NEEDS_AN_EXAMPLE, kwargs=kwargs, framework=framework, like_framework=like_framework)
+    refuse(NEEDS_AN_EXAMPLE, roles=roles, axes=axes, gradients=gradients)
+    declared = Declared(pins_of(like, Declared(pin or {}).pins), in_place, output)
+    if not impl and "keras" in name and (backend := _keras_backend()):
+        impls = (f"keras-{backend}",)
     families += ("large-" + (size if isinstance(size, str) else "x".join(map(str, size))),) if size else ()
-    selection = Selection(
-        impls, (), tuple(str(each).rpartition(".")[2] for each in dtypes), modes, devices, families, profile
-    )
+    selection = Selection(impls, (), dtypes, modes, devices, families, profile)
     with Pool(timeout=timeout) as pool:
         loader = parcel.loader(function, pool.scratch)
         checked = checking.check(Kernel(pool, loader, name, selection, ndim, left_out, seed, declared))
@@ -113,7 +167,14 @@ def check(
     return _result(report, checked.left_out, checked.not_checked)
 
 
-def _result(report: Report, left_out: list[str], not_checked: list[str]) -> CheckResult:
+def _against_reference(pair: dict[str, Any], asked: Asked, gate: Gate, timeout: float) -> CheckResult:
+    with kept_pool(asked.keras_backend, timeout) as pool, tempfile.TemporaryDirectory(dir=pool.scratch) as folder:
+        pool.hosting(PairHost(asked.keras_backend))  # it starts while the pair is packed
+        told = against_reference(pool, Path(folder), f"**kernels.{parcel.loader(pair, Path(folder))}", asked, gate)
+    return _result(told.report, told.left_out, told.not_checked, told.assumed)
+
+
+def _result(report: Report, left_out: list[str], not_checked: list[str], assumed: Sequence[str] = ()) -> CheckResult:
     (run,) = report.runs.values()
     if report.status == 2:
         raise ParityError(
@@ -129,7 +190,7 @@ def _result(report: Report, left_out: list[str], not_checked: list[str]) -> Chec
         for item in report.items
     ]
     own, inherited = ([each for each in findings if each.kind == kind] for kind in ("fails", "inherited"))
-    return CheckResult(report.status == 0, run.counts, own, inherited, left_out, not_checked, report)
+    return CheckResult(report.status == 0, run.counts, own, inherited, left_out, not_checked, list(assumed), report)
 
 
 def assert_parity(function: Callable[..., Any], like: str | Callable[..., Any], **options: Any) -> None:
@@ -157,13 +218,18 @@ def explain(
     """
     readings = batch(predictions, targets, weight, loss, input, further)
     with Pool() as pool:
-        numbers = {label: str(number) for label, number in (observed or {}).items()}
+        numbers = {name: str(number) for name, number in (observed or {}).items()}
         return account(readings, numbers, pool if verify else None)
 
 
 def _several(names: Any) -> tuple[Any, ...]:
     """One name or dtype, or a list of them."""
     return tuple(names) if isinstance(names, list | tuple | set) else (names,)
+
+
+def _dtype_name(dtype: Any) -> str:
+    """Of a name, or of any framework's dtype."""
+    return str(getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)).rpartition(".")[2]
 
 
 def _keras_backend() -> str:

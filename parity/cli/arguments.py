@@ -98,7 +98,9 @@ def parser() -> ArgumentParser:
         "check", "check your own loss against the one it replaces", _select, _workers, _require, _accept, _outputs
     )
     check.add_argument("function", metavar="FILE.py:FUNCTION|MODULE:FUNCTION")
-    check.add_argument("--like", required=True, metavar="NAME", help="such as torch.nn.functional.cross_entropy")
+    purpose = "a stock loss, such as torch.nn.functional.cross_entropy, or your own reference"
+    check.add_argument("--like", required=True, metavar="NAME|FILE.py:REFERENCE", help=purpose)
+    _reference(check)
     check.add_argument(
         "--fail-on",
         default="medium",
@@ -146,6 +148,27 @@ def _select(command: ArgumentParser) -> None:
         "--size", dest="family", action="append", type="large-{}".format, metavar="ROWSxCOLUMNS", help=purpose
     )
     group.add_argument("--profile", default="quick", metavar="quick|full", help="default: quick")
+
+
+def _reference(command: ArgumentParser) -> None:
+    group = command.add_argument_group("against your own reference")
+    purpose = "the arguments of one call: a tuple, a dict of keywords, or a function that returns either"
+    group.add_argument("--example", metavar="FILE.py:NAME", help=purpose)
+    purpose = "the function's: torch, jax, tensorflow, keras or numpy (default: found by trying)"
+    group.add_argument("--framework", default="", metavar="NAME", help=purpose)
+    group.add_argument("--like-framework", default="", metavar="NAME", help="the reference's")
+    named: dict[str, Any] = {"type": _named, "action": "append", "default": []}
+    group.add_argument("--role", metavar="ARGUMENT=ROLE", help="such as target=probabilities", **named)
+    group.add_argument("--axes", metavar="ARGUMENT=AXES", help="such as 'hidden=rows 16*blocks'", **named)
+    purpose = "check the gradients of just these arguments"
+    group.add_argument("--gradients", nargs="*", metavar="ARGUMENT", help=purpose)
+
+
+def _named(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} should be ARGUMENT=VALUE")
+    return name, value
 
 
 def _fixture(command: ArgumentParser) -> None:

@@ -1,13 +1,11 @@
 """One function a command. Each imports only what it needs, and returns the exit status."""
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from .. import files
 from ..cases import user_fixtures
@@ -162,31 +160,9 @@ def repro(arguments: Namespace) -> int:
 
 
 def check(arguments: Namespace) -> int:
-    from ..tools.check import report as of_kernel
-    from ..tools.check.checking import check
-    from ..tools.check.declared import Declared
-    from ..tools.check.gate import Gate
-    from ..tools.check.kernel import Kernel
+    from .check import checked
 
-    place, _, name = arguments.function.rpartition(":")
-    if not place or not name:
-        raise ParityError(f"{arguments.function!r} should be FILE.py:FUNCTION or MODULE:FUNCTION")
-    if place.endswith(".py") and not Path(place).is_file():
-        raise ParityError(f"there is no file {place}")
-    check_paths(arguments, Path(place), arguments.accept, arguments.write_accept)
-    gate = Gate(arguments.fail_on, arguments.accept, arguments.write_accept, arguments.reason)
-    if len(pinned := dict(arguments.pin)) < len(arguments.pin):
-        raise ParityError("--pin gives one keyword twice")
-    selection, declared = _selection(arguments), Declared(pinned, arguments.in_place, arguments.output)
-    if not selection.implementations and "keras" in arguments.like and (backend := os.environ.get("KERAS_BACKEND")):
-        selection = replace(selection, implementations=(f"keras-{backend}",))
-    with Pool(arguments.python, arguments.timeout) as pool, progress("checking") as bar:
-        loader = f"from_text({arguments.function!r})"
-        kernel = Kernel(
-            pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed, declared
-        )
-        checked = check(kernel, arguments.require, bar)
-    return publish(of_kernel.report(checked, arguments.function, gate), arguments)
+    return publish(checked(arguments, _selection(arguments)), arguments)
 
 
 def explain(arguments: Namespace) -> int:

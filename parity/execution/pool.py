@@ -50,8 +50,16 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.stop()
         self._scratch.cleanup()
+
+    @property
+    def has_broken_down(self) -> bool:
+        """Whether a worker has crashed or hung."""
+        return any(worker.crashes for worker in self._workers.values())
 
     def stop(self) -> None:
         """End every worker, dropping unfinished work. They start again when needed."""

@@ -50,7 +50,7 @@ class Worker:
         self._seconds, self._memory = timeout, allowance.bound()  # the bounds in force
         self._queue: deque[_Batch] = deque()
         self._spares: deque[Child] = deque()
-        self._crashes, self._answered = 0, False
+        self.crashes, self._answered = 0, False
         self.patience = math.inf  # after this many crashes and hangs, what is queued is abandoned
         self._child = self._spawn(launch.scouting or launch.environment)
 
@@ -149,10 +149,10 @@ class Worker:
 
     def _count(self, fate: Outcome) -> None:
         self.patience -= 1
-        self._crashes += 1
+        self.crashes += 1
         if fate.error == wire.HANG:
             self._seconds = min(self._timeout, max(AFTER_A_HANG, self._timeout / 10))
-        if self._crashes >= HOPELESS and not self._answered:
+        if self.crashes >= HOPELESS and not self._answered:
             raise ParityError(f"{self.name} under {self._launch.python} cannot serve any check: {fate.message}")
 
 

@@ -24,7 +24,8 @@ class Backend(Runtime):
         array = np.array(array, jnp.dtype(dtype))
         return jnp.asarray(array, array.dtype) if dtype == "float64" else jax.device_put(array)
 
-    def read(self, tensor: Any) -> Output:
+    @classmethod
+    def read(cls, tensor: Any) -> Output:
         array = np.asarray(tensor)
         array = array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
         return Output(array, tensor.dtype.name)
@@ -32,7 +33,8 @@ class Backend(Runtime):
     def joined(self, tensors: list[Any]) -> Any:
         return jnp.concatenate([each.astype(jnp.promote_types(each.dtype, jnp.float32)).ravel() for each in tensors])
 
-    def device_of(self, tensor: Any) -> str:
+    @classmethod
+    def device_of(cls, tensor: Any) -> str:
         return "cpu" if next(iter(tensor.devices())).platform == "cpu" else "cuda"
 
     def differentiate(self, forward: Callable[..., Any], names: tuple[str, ...], mode: Mode) -> Evaluate:

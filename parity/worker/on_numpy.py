@@ -21,14 +21,16 @@ class Backend(Runtime):
         tensor[...] = array
         return tensor
 
-    def read(self, tensor: Any) -> Output:
+    @classmethod
+    def read(cls, tensor: Any) -> Output:
         array = np.asarray(tensor)
         return Output(array, array.dtype.name)
 
     def joined(self, tensors: list[Any]) -> Any:
         return np.concatenate([np.ravel(each) for each in tensors], dtype=float)
 
-    def device_of(self, tensor: Any) -> str:
+    @classmethod
+    def device_of(cls, tensor: Any) -> str:
         return "cpu"
 
     def differentiate(self, forward: Callable[..., Any], names: tuple[str, ...], mode: Mode) -> Evaluate:

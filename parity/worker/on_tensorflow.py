@@ -26,7 +26,8 @@ class Backend(Runtime):
     def tensor(self, array: Any, dtype: str, layout: str = "") -> Any:
         return tf.constant(np.array(array, tf.as_dtype(dtype).as_numpy_dtype))
 
-    def read(self, tensor: Any) -> Output:
+    @classmethod
+    def read(cls, tensor: Any) -> Output:
         array = np.asarray(tensor.numpy(), np.float32 if tensor.dtype == tf.bfloat16 else None)
         return Output(array, tensor.dtype.name)
 
@@ -38,7 +39,8 @@ class Backend(Runtime):
         parameter.assign(tf.cast(tensor, parameter.dtype))
         return parameter
 
-    def device_of(self, tensor: Any) -> str:
+    @classmethod
+    def device_of(cls, tensor: Any) -> str:
         return "cuda" if "GPU" in tf.convert_to_tensor(tensor).backing_device else "cpu"
 
     def differentiate(self, forward: Callable[..., Any], names: tuple[str, ...], mode: Mode) -> Evaluate:

@@ -48,12 +48,14 @@ class Backend(Runtime):
         without_repeats(stored, place).copy_(without_repeats(tensor, place))
         return stored.detach()
 
-    def read(self, tensor: Any) -> Output:
+    @classmethod
+    def read(cls, tensor: Any) -> Output:
         host = tensor.detach().cpu()
         array = (host.float() if host.dtype is torch.bfloat16 else host).numpy()
-        return Output(array, self.dtype_of(tensor))
+        return Output(array, cls.dtype_of(tensor))
 
-    def dtype_of(self, tensor: Any) -> str:
+    @classmethod
+    def dtype_of(cls, tensor: Any) -> str:
         return str(tensor.dtype)[len("torch.") :]
 
     def joined(self, tensors: list[Any]) -> Any:
@@ -65,7 +67,8 @@ class Backend(Runtime):
             parameter.data, parameter.grad = tensor.clone(), None
             return parameter.requires_grad_(False)
 
-    def device_of(self, tensor: Any) -> str:
+    @classmethod
+    def device_of(cls, tensor: Any) -> str:
         return str(tensor.device.type)
 
     def differentiate(self, forward: Callable[..., Any], names: tuple[str, ...], mode: Mode) -> Evaluate:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
@@ -47,10 +48,12 @@ class Runtime(ABC):
     def tensor(self, array: Any, dtype: str, layout: str = CONTIGUOUS) -> Any:
         """A tensor that shares no memory with the array."""
 
+    @classmethod
     @abstractmethod
-    def read(self, tensor: Any) -> Output: ...
+    def read(cls, tensor: Any) -> Output: ...
 
-    def dtype_of(self, tensor: Any) -> str:
+    @classmethod
+    def dtype_of(cls, tensor: Any) -> str:
         return str(tensor.dtype.name)
 
     @abstractmethod
@@ -61,8 +64,9 @@ class Runtime(ABC):
         """The parameter, once it holds the tensor's numbers."""
         raise TypeError("this framework's parameters must be passed as arguments")
 
+    @classmethod
     @abstractmethod
-    def device_of(self, tensor: Any) -> str:
+    def device_of(cls, tensor: Any) -> str:
         """Its kind of device."""
 
     @abstractmethod
@@ -76,6 +80,10 @@ class Runtime(ABC):
     def in_context(self, forward: Callable[..., Any], names: tuple[str, ...], context: str) -> Evaluate:
         """An eager call as adapters/contexts.py describes it. Every framework has `no-gradient`."""
         return without_gradients(forward)
+
+
+def runtime_of(framework: str) -> type[Runtime]:
+    return importlib.import_module(f".on_{framework}", __package__).Backend
 
 
 def without_gradients(forward: Callable[..., Any]) -> Evaluate:

@@ -23,6 +23,7 @@ from . import bounds, wire
 from .calls import Caller
 from .growth import Growth
 from .pulse import Pulse
+from .runtime import runtime_of
 from .tuning import collect_rarely, reuse_freed_memory
 from .wire import Outcome, Request
 
@@ -67,7 +68,7 @@ def _load(
         namespace: dict[str, Any] = {
             alias: importlib.import_module(name, __package__) for alias, name in modules.items()
         }
-        runtime = importlib.import_module(f".on_{backend}", __package__).Backend(device)
+        runtime = runtime_of(backend)(device)
         namespace["device"] = device
         sys.meta_path.insert(0, Pulse(traces.pulse))
         print(wire.SETTING_UP, file=replies)

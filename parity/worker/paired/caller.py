@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import sys
 import time
@@ -13,10 +12,10 @@ import numpy as np
 
 from ..calls import Caller, Prepared
 from ..outputs import VALUE
-from ..runtime import Evaluate, Runtime, Tensors, without_gradients
+from ..runtime import Evaluate, Runtime, Tensors, runtime_of, without_gradients
 from ..wire import Outcome, Output, Request, pack
 from .differences import by_differences
-from .order import DESCRIBE, FUNCTION, Order, gradient_of
+from .order import DESCRIBE, FUNCTION, Order, Unavailable, gradient_of
 from .pair import Pair
 from .trees import children, framework_of, leaves
 from .widening import widened
@@ -41,7 +40,7 @@ class PairedCaller(Caller):
 
     def __init__(self, runtime: Runtime, namespace: dict[str, Any]) -> None:
         super().__init__(runtime, {**namespace, "Pair": Pair})
-        self._runtimes: dict[tuple[str, str], Runtime] = {}
+        self._runtimes: dict[str, Runtime] = {}
         self._order, self._parts = Order(DESCRIBE), [_Part(VALUE, (), "")]
         self._compiled: set[Any] = set()  # the shapes that JAX has met
 
@@ -57,17 +56,10 @@ class PairedCaller(Caller):
         self.runtime = self._runtime(order.framework, order.device)
         if order.framework == "jax":
             self._prepare_jax(request)
-        for module in self.pair.holdings[order.side].modules if self.namespace["device"] != "cpu" else ():
-            module.to(order.device)
+        self.pair.move(order.side, order.device)
         start = time.process_time()
         outcome = super()._once(request, context)
         return outcome._replace(outputs=self._parted(outcome.outputs), seconds=time.process_time() - start)
-
-    def _set_up(self, request: Request) -> None:
-        is_new = request.setup != self._setup
-        super()._set_up(request)
-        if is_new:
-            self.pair.share_parameters(self._read)
 
     def _prepare_jax(self, request: Request) -> None:
         """The first call on new shapes compiles, so it is made once before the call that is timed."""
@@ -78,20 +70,19 @@ class PairedCaller(Caller):
             super()._once(request, "")
 
     def _runtime(self, framework: str, device: str) -> Runtime:
-        if (framework, device) not in self._runtimes:
-            module = importlib.import_module(f"..on_{framework}", __package__)
-            self._runtimes[framework, device] = runtime = module.Backend(device)
-            runtime.every_gradient = False
-        return self._runtimes[framework, device]
-
-    def _reader(self, tensor: Any) -> Runtime:
-        return self._runtime(framework_of(tensor), self.namespace["device"])
-
-    def _read(self, tensor: Any) -> Output:
-        return self._reader(tensor).read(tensor)
+        """It is made anew for another device, which some frameworks keep as a global setting."""
+        if framework not in self._runtimes or self._runtimes[framework].device != device:
+            try:
+                runtime = runtime_of(framework)(device)
+            except (ImportError, RuntimeError) as error:
+                raise Unavailable(f"{framework} cannot run on {device}: {error}") from None
+            if device == "cuda" and not runtime.gpu():
+                raise Unavailable(f"{framework} sees no CUDA device")
+            self._runtimes[framework], runtime.every_gradient = runtime, False
+        return self._runtimes[framework]
 
     def _description(self, folder: str) -> dict[str, Any]:
-        told = self.pair.described(self._read, lambda tensor: self._reader(tensor).device_of(tensor))
+        told = self.pair.described()
         packed = [each._replace(array=pack(each.array, each.dtype, folder)) for each in told.arguments]
         return told._asdict() | {"arguments": [each._asdict() for each in packed]}
 

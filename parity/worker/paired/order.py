@@ -9,6 +9,10 @@ FRAMEWORKS = ("torch", "jax", "tensorflow", "numpy")
 DOUBT = "doubt of "  # before the name of a gradient that was found by differences: how far off it may be
 
 
+class Unavailable(Exception):
+    """The framework, or its device, is not there."""
+
+
 class Order(NamedTuple):
     side: str  # FUNCTION or REFERENCE; or DESCRIBE, for the example
     framework: str = "numpy"
@@ -39,6 +43,7 @@ class Description(NamedTuple):
     settings: dict[str, int]  # the reference's integers that have names
     unshared: dict[str, list[str]]  # by side, its parameters that the other side lacks
     copied: bool  # whether the function's parameters had other values than the reference's
+    is_module: bool  # whether the function holds a torch module
     versions: dict[str, str]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import pkgutil
 import sys
 from collections.abc import Mapping
 from typing import Any, Callable
@@ -10,6 +11,7 @@ from typing import Any, Callable
 import numpy as np
 
 from ..kernel import ready_to_call
+from ..runtime import runtime_of
 from ..wire import Output
 from .holdings import Holdings
 from .order import FRAMEWORKS, FUNCTION, REFERENCE, Argument, Description
@@ -17,11 +19,12 @@ from .trees import filled, framework_of, leaves
 
 
 class Pair:
-    def __init__(self, function: Any, reference: Any, example: Any, keywords: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, function: Any, reference: Any, example: Any, keywords: Mapping[str, Any]) -> None:
+        reference = pkgutil.resolve_name(reference) if isinstance(reference, str) else reference
         self.callables = {FUNCTION: ready_to_call(function), REFERENCE: ready_to_call(reference)}
         names = _parameter_names(self.callables[REFERENCE])
         positional, named = _arguments(example() if callable(example) else example)
-        self._keywords = {**named, **(keywords or {})}
+        self._keywords = {**named, **keywords}
         names = [*names, *(f"argument{number}" for number in range(len(names), len(positional)))]
         self._positional = dict(zip(names, positional))
         given = {**self._positional, **self._keywords}
@@ -30,18 +33,25 @@ class Pair:
         others = {name: leaf for name, leaf in self.leaves.items() if name not in self.arrays}
         self.holdings = {side: Holdings(each, others) for side, each in self.callables.items()}
         self.parameters: dict[str, dict[str, Any]] = {FUNCTION: {}, REFERENCE: {}}  # by side, under shared names
+        self._share_parameters()
+        self._places: dict[int, str] = {}  # of modules, by their ids
+
+    def move(self, side: str, device: str) -> None:
+        for module in self.holdings[side].modules:
+            if self._places.get(id(module)) != device:
+                self._places[id(module.to(device))] = device
 
     def call(self, side: str, tensors: Mapping[str, Any]) -> Any:
         positional = [filled(tree, name, tensors) for name, tree in self._positional.items()]
         keywords = {name: filled(tree, name, tensors) for name, tree in self._keywords.items()}
         return self.callables[side](*positional, **keywords)
 
-    def share_parameters(self, read: Callable[[Any], Output]) -> None:
+    def _share_parameters(self) -> None:
         """Pairs the two sides' parameters: first those with the same numbers, then by name, then by shape."""
         mine, theirs = (dict(self.holdings[side].parameters) for side in (FUNCTION, REFERENCE))
         likenesses: list[Callable[[str, str], bool]] = [
             lambda own, other: own == other,
-            lambda own, other: np.array_equal(read(mine[own]).array, read(theirs[other]).array),
+            lambda own, other: np.array_equal(_read(mine[own]).array, _read(theirs[other]).array),
             lambda own, other: own.rpartition(".")[2] == other.rpartition(".")[2],
             lambda own, other: True,
         ]
@@ -52,25 +62,26 @@ class Pair:
                     name = f"parameter {other}" if other in self.leaves else other
                     self.parameters[FUNCTION][name], self.parameters[REFERENCE][name] = mine.pop(own), theirs.pop(other)
 
-    def described(self, read: Callable[[Any], Output], device_of: Callable[[Any], str]) -> Description:
+    def described(self) -> Description:
         shared = self.parameters[REFERENCE]
         arguments = [
-            Argument(name, *read(each), name in shared or bool(getattr(each, "requires_grad", False)), name in shared)
+            Argument(name, *_read(each), name in shared or bool(getattr(each, "requires_grad", False)), name in shared)
             for name, each in {**self.arrays, **shared}.items()
         ]
         frameworks = [framework_of(each) for each in self.arrays.values()]
-        pairs = ((read(each).array, read(shared[name]).array) for name, each in self.parameters[FUNCTION].items())
+        pairs = ((_read(each).array, _read(shared[name]).array) for name, each in self.parameters[FUNCTION].items())
         return Description(
             arguments,
             counts={name: leaf for name, leaf in self.leaves.items() if type(leaf) is int},
             call="" if shared else self._written(),
             framework=min(frameworks, key=FRAMEWORKS.index, default=""),
-            device=max(map(device_of, self.arrays.values()), default="cpu"),
+            device=max(map(_device_of, self.arrays.values()), default="cpu"),
             mentions={side: list(each.frameworks) for side, each in self.holdings.items()},
             numbers={side: list(each.numbers) for side, each in self.holdings.items()},
             settings=self.holdings[REFERENCE].settings,
             unshared={side: self._unshared(side) for side in self.holdings},
             copied=not all(np.array_equal(mine, theirs) for mine, theirs in pairs),
+            is_module=bool(self.holdings[FUNCTION].modules),
             versions={
                 name: str(sys.modules[name].__version__) for name in (*FRAMEWORKS, "keras") if name in sys.modules
             },
@@ -89,6 +100,14 @@ class Pair:
         positional = tuple(filled(tree, name, slots) for name, tree in self._positional.items())
         keywords = {name: filled(tree, name, slots) for name, tree in self._keywords.items()}
         return f"example={positional}" + f", kwargs={keywords}" * bool(keywords)
+
+
+def _read(tensor: Any) -> Output:
+    return runtime_of(framework_of(tensor)).read(tensor)
+
+
+def _device_of(tensor: Any) -> str:
+    return runtime_of(framework_of(tensor)).device_of(tensor)
 
 
 class _Slot:

@@ -1,0 +1,110 @@
+"""Runs a function over its trials."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ....adapters.contexts import CONTEXTS
+from ....errors import require_known
+from ....worker.paired.order import FUNCTION
+from ....worker.storage import LAYOUTS
+from . import leaning, marks
+from .examiner import Examiner, Verdict
+from .faults import Fault, faults
+from .growth import Growth
+from .pairing import PADDING, Pairing
+from .shrinking import shrunk
+from .trials import SIZES, STRIDES, USUAL, Maker, Trial
+
+DRAWS = {"quick": 8, "full": 64}
+FUNCTION_SLOWER = 20  # times the reference's allowance, since a kernel may be interpreted or compile each size
+_BY_TOPIC = {marks.PADDING: PADDING, SIZES: "sizes"}
+
+
+@dataclass
+class Checked:
+    pairing: Pairing
+    examiner: Examiner
+    verdicts: list[Verdict] = field(default_factory=list)
+    planned: Counter[str] = field(default_factory=Counter)  # trials, by family
+    faults: list[Fault] = field(default_factory=list)
+    offered: set[str] = field(default_factory=set)  # the names by which trials can be chosen or left out
+
+    def judge(self, trials: Iterable[Trial]) -> list[Verdict]:
+        wanted = list(filter(self._is_wanted, trials))
+        self.planned.update(trial.family for trial in wanted)
+        verdicts = [_light(each) for each in self.examiner.verdicts(wanted)]
+        self.verdicts += verdicts
+        return verdicts
+
+    def _is_wanted(self, trial: Trial) -> bool:
+        asked = self.pairing.asked
+        names = {trial.family, trial.family.partition("-")[0]}
+        if trial.family != "example":
+            names |= {name for topic, name in _BY_TOPIC.items() if topic in trial.topics}
+        self.offered |= names
+        return not names & set(asked.without) and (not asked.families or bool(names & set(asked.families)))
+
+
+def _light(verdict: Verdict) -> Verdict:
+    """Of a right answer, no arrays need be kept."""
+    if verdict.standing != "right":
+        return verdict
+    reading = verdict.reading._replace(spans=(), outcome=verdict.reading.outcome._replace(outputs={}))
+    return replace(verdict, trial=replace(verdict.trial, inputs={}), reading=reading)
+
+
+def check(pairing: Pairing) -> Checked:
+    asked = pairing.asked
+    checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode))
+    for maker in pairing.makers:
+        first = checked.judge(maker.example())
+        if first and all(each.reading.kind == "raises" for each in first):  # nothing else would tell more
+            return _diagnosed(checked)
+        checked.judge(maker.at_usual_sizes(DRAWS[asked.profile]))
+    _at_other_sizes(checked)
+    checked.offered.add(leaning.FAMILY)
+    if leaning.FAMILY not in asked.without and leaning.FAMILY in (asked.families or [leaning.FAMILY]):
+        checked.verdicts += _leanings(checked)
+    require_known("family", asked.families, sorted(checked.offered))
+    others = (PADDING, STRIDES, *LAYOUTS, *CONTEXTS)
+    require_known("thing to leave out:", asked.without, sorted({*checked.offered, *others}))
+    return _diagnosed(checked)
+
+
+def _at_other_sizes(checked: Checked) -> None:
+    pairing = checked.pairing
+    growth = Growth(pairing.signature, pairing.loaded.told.numbers[FUNCTION], pairing.asked.profile, pairing.compiles)
+    usual, *others = pairing.makers
+    for steps in growth.waves():
+        trials = [trial for step in steps for trial in usual.at(step.sizes, step.name, step.hard)]
+        for maker in others:
+            chosen = (step for step in steps if step.every_dtype and (step.hard or not pairing.compiles))
+            trials += [trial for step in chosen for trial in maker.at(step.sizes, step.name, hard=False)]
+        verdicts = checked.judge(_in_context_too(usual, trial) for trial in trials)
+        for step in steps:
+            if found := [each for each in verdicts if each.trial.sizes == step.sizes]:
+                slowest = (max(each.seconds, each.reading.outcome.seconds / FUNCTION_SLOWER) for each in found)
+                growth.spent(step, min(slowest))
+
+
+def _in_context_too(maker: Maker, trial: Trial) -> Trial:
+    """A path without gradients has its own chunks and tails."""
+    ways = [way for way in maker.ways if way.context == "no-gradient" and trial.variant == "padded-uneven"]
+    ways += [way for way in maker.ways if way.memory == "padded" and trial.variant == "rising"]
+    return replace(trial, ways=(USUAL, *ways))
+
+
+def _leanings(checked: Checked) -> Iterator[Verdict]:
+    for maker in checked.pairing.makers:
+        if checked.pairing.oracle.precisions[maker.dtype].format.half:
+            yield from leaning.leaning(checked.examiner, maker)
+
+
+def _diagnosed(checked: Checked) -> Checked:
+    pairing = checked.pairing
+    wrong = [each for each in checked.verdicts if each.standing == "wrong"]
+    shrink = partial(shrunk, checked.examiner, compiles=pairing.compiles)
+    checked.faults = faults(wrong, pairing.signature, pairing.makers[0].dtype, shrink)
+    return checked

@@ -1,0 +1,147 @@
+"""Tries the function on trials, and gives each call its verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from ....runs.record import Problem
+from ....runs.severity import Severity, rank
+from ....worker.wire import ABANDONED, UPSTREAM, Mode, Outcome
+from .judging import Reading, read
+from .oracle import PAIRS, Oracle
+from .sides import Side
+from .trials import USUAL, Trial, Way
+from .truth import Truth
+
+BATCH_ELEMENTS = 1 << 20
+HOPELESS = 1000  # budgets, which no further nudges will make up
+CLEARLY = 8  # budgets
+UNSTABLE = 64  # budgets of a stable reference
+INPUT_ROUNDINGS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    trial: Trial
+    way: Way
+    standing: Literal["right", "inherited", "wrong"]
+    reading: Reading
+    severity: Severity = "high"  # if it is wrong
+    seconds: float = 0.0  # that the reference took
+
+
+@dataclass
+class Examiner:
+    oracle: Oracle
+    function: Side
+    mode: Mode
+    outside: Counter[str] = field(default_factory=Counter)  # trials beyond the reference's domain, by the reason
+    unstable: list[Trial] = field(default_factory=list)  # on which the reference is, and the function is not
+    undefined: int = 0  # trials on which a gradient of the reference is not finite
+    excused: set[str] = field(default_factory=set)  # the ways in which the reference does otherwise too
+    abandoned: int = 0
+
+    def verdicts(self, trials: Iterable[Trial]) -> Iterator[Verdict]:
+        batch: list[Trial] = []
+        elements = 0
+        for trial in trials:
+            batch.append(trial)
+            elements += self.oracle.signature.elements(trial.sizes)
+            if elements >= BATCH_ELEMENTS // 16:  # an output may be measured that often
+                yield from self._verdicts(batch)
+                batch, elements = [], 0
+        yield from self._verdicts(batch)
+
+    def aside(self) -> "Examiner":
+        """One whose trials are not counted here."""
+        return Examiner(self.oracle, self.function, self.mode)
+
+    def _verdicts(self, trials: Sequence[Trial]) -> Iterator[Verdict]:
+        if self.function.patience <= 0:
+            self.abandoned += len(trials)
+            return
+        found = self.oracle.truths(trials)
+        self.outside.update(each for each in found if isinstance(each, str))
+        truths = [each for each in found if isinstance(each, Truth)]
+        asked = [(truth, way) for truth in truths for way in truth.trial.ways]
+        calls = [replace(truth.trial.call(self.oracle.signature, way), mode=self.mode) for truth, way in asked]
+        answers = dict(zip(asked, self.function.outcomes(calls), strict=True))
+        self.abandoned += sum(each.error == ABANDONED for each in answers.values())
+        answers = {key: each for key, each in answers.items() if each.error != ABANDONED}
+        self.undefined += sum(not truth.is_defined for truth in truths)
+        for (truth, way), reading in self._readings(answers).items():
+            if reading.kind == "right" or way == USUAL or not self._is_excused(truth, way):
+                yield self._verdict(truth, way, reading)
+            if written := self._written(truth, answers[truth, way]):
+                yield Verdict(truth.trial, way, "wrong", written)
+
+    def _readings(self, answers: dict[tuple[Truth, Way], Outcome]) -> dict[tuple[Truth, Way], Reading]:
+        """A reference that is unstable widens the budget, so the answer is also read without that."""
+        readings = {key: read(key[0], outcome, key[1]) for key, outcome in answers.items()}
+        for _ in PAIRS:
+            doubted = {truth: each.outcome for (truth, _), each in readings.items() if _is_in_doubt(truth, each)}
+            self.oracle.measure(doubted)
+            readings |= {key: read(key[0], answers[key], key[1]) for key in readings if key[0] in doubted}
+        return readings
+
+    def _is_excused(self, truth: Truth, way: Way) -> bool:
+        """Whether the reference too does otherwise when it is called in this way."""
+        reference = self.oracle.reference
+        if reference.order.framework != self.function.order.framework or not truth.native:
+            return False
+        if read(truth, reference(truth.trial.call(self.oracle.signature, way)), way).kind == "right":
+            return False
+        self.excused.add(way.name.partition(":")[0])
+        return True
+
+    def _written(self, truth: Truth, outcome: Outcome) -> Reading | None:
+        allowed = truth.native.modified if truth.native else ()
+        names = [name for name in outcome.modified if name not in allowed]
+        if not (names := [name for name in names if name == UPSTREAM or not self.function.order.in_place]):
+            return None
+        told = " and ".join("the upstream gradient" if name == UPSTREAM else f"its input {name}" for name in names)
+        return Reading("modifies", outcome, np.inf, problem=Problem("misconduct", f"it writes to {told}"))
+
+    def _verdict(self, truth: Truth, way: Way, reading: Reading) -> Verdict:
+        seconds = min(each.seconds for each in (truth.outcome, truth.native) if each)
+        verdict = Verdict(truth.trial, way, "right", reading, seconds=seconds)
+        if reading.kind == "not finite" and truth.breaks_down:
+            return replace(verdict, standing="inherited")
+        if reading.kind != "right":
+            return replace(verdict, standing="wrong", severity=_severity(truth, reading))
+        if way == USUAL and self._is_unstable(truth):
+            if read(truth, reading.outcome, way, stable=True).usage > CLEARLY:
+                return replace(verdict, standing="inherited")
+            self.unstable.append(truth.trial)
+        return verdict
+
+    def _is_unstable(self, truth: Truth) -> bool:
+        """Whether the reference loses far more than the rounding of its inputs explains."""
+        if truth.breaks_down or not truth.native or truth.precision.coarse:
+            return truth.breaks_down
+        if all((own <= UNSTABLE * truth.rounding(name, truth.trial.dtype)).all() for name, own in truth.own.items()):
+            return False
+        if not truth.rounds:
+            self.oracle.measure({truth: truth.native})
+        return read(truth, truth.native, USUAL, stable=True).usage > CLEARLY
+
+
+def _is_in_doubt(truth: Truth, reading: Reading) -> bool:
+    """Whether more nudges may show that the answer is right."""
+    return reading.kind == "numbers" and (not truth.rounds or reading.usage < HOPELESS or bool(reading.problem))
+
+
+def _severity(truth: Truth, reading: Reading) -> Severity:
+    is_slight = reading.usage < CLEARLY and not truth.precision.coarse
+    if reading.kind == "numbers" and not reading.problem and truth.precision.upcasts:
+        errors = {name: np.abs(reading.outcome.outputs[name].array - truth.exact[name]) for name in reading.wrong}
+        bound = INPUT_ROUNDINGS * truth.precision.format.u
+        is_slight = all(
+            np.nanmax(each) <= bound * np.nanmax(np.abs(truth.exact[name])) for name, each in errors.items()
+        )
+    is_dtype = reading.problem is not None and reading.problem.kind == "dtype"
+    milder: Severity = "medium" if is_slight or is_dtype or truth.breaks_down else "high"
+    return max(milder, truth.trial.severity, key=rank)

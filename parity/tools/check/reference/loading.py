@@ -1,0 +1,185 @@
+"""Loads the pair into a worker, and tries both sides on the example."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ....errors import ParityError, require_known
+from ....execution.pool import Pool
+from ....model.formats import FORMATS
+from ....worker.paired.order import (
+    DESCRIBE,
+    FUNCTION,
+    REFERENCE,
+    Argument,
+    Description,
+    Order,
+    Unavailable,
+    gradient_of,
+)
+from ....worker.wire import BREAKDOWNS, Outcome, Request, unpack
+from .asked import Asked
+from .host import PairHost
+from .sides import Call, Side
+from .signature import Axis, Input
+
+MOST_ELEMENTS = 1 << 26  # of the example
+
+
+@dataclass
+class Loaded:
+    told: Description
+    inputs: list[Input]  # with every axis fixed
+    reference: Side
+    function: Side
+
+    def call(self, gradients: tuple[str, ...] = ()) -> Call:
+        """On the example."""
+        return Call({x.name: x.example for x in self.inputs}, {x.name: x.dtype for x in self.inputs}, gradients)
+
+    @property
+    def is_a_port(self) -> bool:
+        return self.function.order.framework != self.reference.order.framework
+
+
+def load(pool: Pool, folder: Path, arguments: str, asked: Asked) -> Loaded:
+    """`arguments` is the source of those of the worker's `Pair`."""
+    worker = pool.hosting(PairHost(asked.keras_backend))
+    if "absent" in worker.greeting:
+        raise ParityError(f"{pool.python} cannot run a check: {worker.greeting['absent']}")
+    setup = f"kernels.forget(); pair = Pair({arguments})  # {folder.name}"  # which differs from the last check's
+    side = Side(worker, setup, folder, Order(DESCRIBE))
+    (outcome,) = side.answers([Request(str(folder), {}, setup=setup, order=side.order._asdict())])
+    if outcome.error:
+        raise ParityError(f"the function, its reference and the example cannot be loaded: {told_error(outcome)}")
+    told = Description(**outcome.facts)
+    told = told._replace(arguments=[Argument(**each) for each in outcome.facts["arguments"]])
+    loaded = Loaded(told, list(map(_input, told.arguments)), side, side)
+    _require_usable(loaded)
+    device = asked.device or told.device
+    loaded.reference = _reference(loaded, asked, device)
+    loaded.function = _function(loaded, asked, device)
+    return loaded
+
+
+def told_error(outcome: Outcome) -> str:
+    return f"{outcome.error}: {outcome.message}" + f" (at {outcome.where})" * bool(outcome.where)
+
+
+def _input(argument: Argument) -> Input:
+    array = unpack(argument.array)
+    if argument.dtype not in FORMATS and array.dtype.kind not in "biu":
+        raise ParityError(f"{argument.name} is {argument.dtype}: arrays must be integers, bool or {', '.join(FORMATS)}")
+    if array.size > MOST_ELEMENTS:
+        raise ParityError(f"{argument.name} has more than {MOST_ELEMENTS:,} elements, the limit for an example")
+    if not array.size:
+        raise ParityError(f"{argument.name} is empty in the example, so nothing can be told from it")
+    array = array.astype(float if argument.dtype in FORMATS else np.int64)
+    axes = tuple(Axis(offset=size) for size in array.shape)
+    return Input(argument.name, array, argument.dtype, axes, parameter=argument.parameter)
+
+
+def _require_usable(loaded: Loaded) -> None:
+    if not any(each.floating for each in loaded.inputs):
+        raise ParityError("the example has no array of floats: give the arguments of one call, as `example=(a, b)`")
+    if unshared := loaded.told.unshared[REFERENCE]:
+        raise ParityError(
+            f"the reference has a parameter, {unshared[0]}, and the function has none to match it. "
+            "Give the function one of that shape, pass it to both as an argument, or freeze it"
+        )
+
+
+def _frameworks(usual: str, mentioned: list[str]) -> list[str]:
+    """The likeliest first. Nearly any code may mention NumPy, so that counts only alone."""
+    others = [name for name in mentioned if name != "numpy"] or mentioned
+    return list(dict.fromkeys([usual, *others] if usual in others or not others else [*others, usual]))
+
+
+def _reference(loaded: Loaded, asked: Asked, device: str) -> Side:
+    """A torch reference runs on the CPU if it can, where a bad label does no harm."""
+    declared = asked.backend(asked.like_framework)
+    frameworks = [declared] if declared else _frameworks(loaded.told.framework, loaded.told.mentions[REFERENCE])
+    sides = [
+        loaded.reference.but(side=REFERENCE, framework=framework, device=place, output=asked.output)
+        for framework in frameworks
+        for place in {"torch": dict.fromkeys(("cpu", device)), "numpy": ["cpu"]}.get(framework, [device])
+    ]
+    side = _first_that_runs(sides, loaded)
+    first, second, third = side.outcomes([loaded.call()] * 3)
+    if first.error:
+        raise ParityError(f"the reference raises on the example: {told_error(first)}")
+    if not all(np.isfinite(each.array).all() for each in first.outputs.values()):
+        raise ParityError("the reference is not finite on the example, which must be an input that it is made for")
+    if not (_alike(first, second) and _alike(first, third)):
+        raise ParityError(
+            "the reference is random, or keeps state: it gives other numbers each time on the example. "
+            "Pass its noise as an argument, or turn off dropout with .eval()"
+        )
+    return side
+
+
+def _alike(one: Outcome, other: Outcome) -> bool:
+    """A GPU may add in another order each time."""
+    return one.outputs.keys() == other.outputs.keys() and all(
+        each.array.shape == other.outputs[name].array.shape
+        and np.allclose(each.array, other.outputs[name].array, 0 if one.device == "cpu" else 1e-5, 0)
+        for name, each in one.outputs.items()
+    )
+
+
+def _function(loaded: Loaded, asked: Asked, device: str) -> Side:
+    declared, usual = asked.backend(asked.framework), loaded.reference.order.framework
+    frameworks = [declared] if declared else _frameworks(usual, loaded.told.mentions[FUNCTION])
+    side = loaded.reference.but(side=FUNCTION, in_place=asked.in_place)
+    sides = [side.but(framework=each, device="cpu" if each == "numpy" else device) for each in frameworks]
+    side = _first_that_runs(sides, loaded)
+    mine, theirs = side(loaded.call()), loaded.reference(loaded.call())
+    if not mine.error and _shapes(mine) != _shapes(theirs):
+        hint = " `output` picks the part of a result that counts." * (len(mine.outputs) != len(theirs.outputs))
+        raise ParityError(
+            f"on the example, the reference returns another shape than the function: {_shapes(theirs)}, "
+            f"against {_shapes(mine)}.{hint}"
+        )
+    return side
+
+
+def _first_that_runs(sides: list[Side], loaded: Loaded) -> Side:
+    """Or else the first. NumPy's functions take other frameworks' arrays too, but not those with a gradient."""
+    floats = [each for each in loaded.told.arguments if each.dtype in FORMATS]
+    call = loaded.call((max(floats, key=lambda each: each.requires_grad).name,))
+    first = sides[0](call)
+    if first.error == Unavailable.__name__:
+        raise ParityError(first.message)
+    return next((side for side in sides[1:] if not side(call).error), sides[0]) if first.error else sides[0]
+
+
+def _shapes(outcome: Outcome) -> str:
+    return ", ".join(f"{name} of shape {each.array.shape}" for name, each in outcome.outputs.items())
+
+
+def flagged(loaded: Loaded, asked: Asked) -> tuple[str, ...]:
+    """The inputs whose gradients the user wants, if the user or the example says so."""
+    if asked.gradients is None:
+        return tuple(each.name for each in loaded.told.arguments if each.requires_grad)
+    require_known("argument in `gradients`:", asked.gradients, [x.name for x in loaded.inputs if x.floating])
+    return asked.gradients
+
+
+def assumed_gradients(loaded: Loaded, inputs: list[Input]) -> Iterator[str]:
+    """Of these continuous inputs, the first and each for which both sides offer a gradient."""
+    for each in inputs:
+        call, output = loaded.call((each.name,)), gradient_of(each.name)
+        mine, theirs = loaded.function(call), loaded.reference(call)
+        if theirs.error:
+            continue
+        is_target = each.role in ("fractions", "probabilities")  # JAX says "none" with zeros
+        is_offered = output in mine.outputs and (mine.outputs[output].array.any() or not is_target)
+        if each is inputs[0] or is_offered or mine.error in BREAKDOWNS:
+            yield each.name
+
+
+def require_gradients(loaded: Loaded, gradients: tuple[str, ...]) -> None:
+    if (outcome := loaded.reference(loaded.call(gradients))).error:
+        raise ParityError(f"the reference raises on the example when its gradients are taken: {told_error(outcome)}")

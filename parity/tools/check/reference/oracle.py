@@ -1,0 +1,159 @@
+"""Calls the reference for the truth about trials. Budgets only grow, so they are measured only as far as needed."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from ....model.formats import FORMATS, Array
+from ....worker.paired.order import DOUBT, gradient_of
+from ....worker.wire import Outcome
+from .drafts import Draft
+from .precision import HALF_ROUNDINGS, Exact, Precision
+from .sides import Arrays, Call, Side
+from .signature import NORMALISED, Input, Signature
+from .trials import Trial
+from .truth import Outputs, Truth
+
+RAISES, NOT_FINITE, OVERFLOWS = "raises", "is not finite", "is too large for the dtype"
+PAIRS = (2, 10)  # of opposite nudges, in each round
+BLURRED = 8  # times the usual nudge
+BROKEN_NUDGE = 2.0**-6  # where the reference breaks down in the dtype, it may have few digits left in float64
+OFF_ZERO = 2.0**-46
+
+
+@dataclass
+class Oracle:
+    signature: Signature
+    reference: Side
+    exact: Exact
+    precisions: Mapping[str, Precision]
+    _scales: dict[object, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the reference has crashed or hung so often that it is no longer called."""
+        return min(self.reference.patience, self.exact.side.patience) <= 0
+
+    def truths(self, trials: Sequence[Trial]) -> list[Truth | str]:
+        """For each trial its truth, or why it is outside the reference's domain."""
+        calls = [trial.call(self.signature) for trial in trials]
+        runs = [self.precisions[trial.dtype].runs for trial in trials]
+        natives = iter(self.reference.outcomes([call for call, run in zip(calls, runs, strict=True) if run]))
+        found = [
+            self._truth(trial, outcome, next(natives) if run else None)
+            for trial, run, outcome in zip(trials, runs, self.exact.side.outcomes(calls), strict=True)
+        ]
+        self._scale([each for each in found if isinstance(each, Truth)])
+        return found
+
+    def _truth(self, trial: Trial, outcome: Outcome, native: Outcome | None) -> Truth | str:
+        if outcome.error or (native and native.error):
+            return RAISES
+        exact, precision = self._outputs(outcome, trial.inputs), self.precisions[trial.dtype]
+        gradients = list(map(gradient_of, self.signature.gradients))
+        if not all(np.isfinite(array).all() for name, array in exact.items() if name not in gradients):
+            return NOT_FINITE
+        if max(map(_largest, exact.values())) > precision.format.largest / 2:
+            return OVERFLOWS
+        truth = Truth(trial, precision, precision.noise(self.signature.elements(trial.sizes)), outcome, exact, native)
+        if native:
+            truth.add_own(self._outputs(native, trial.inputs, zeros=False), exact)
+        return truth
+
+    def _outputs(self, outcome: Outcome, inputs: Arrays, zeros: bool = True) -> Outputs:
+        if outcome.error:
+            return {}
+        outputs = {name: x.array.astype(float) for name, x in outcome.outputs.items() if not name.startswith(DOUBT)}
+        # Where there are no gradients at all, such as from NumPy in float32, a zero would be a guess.
+        for name in self.signature.gradients if zeros else ():
+            outputs.setdefault(gradient_of(name), np.zeros(np.shape(inputs[name])))
+        return outputs
+
+    def _scale(self, truths: list[Truth]) -> None:
+        """An error that is negligible beside the answer for ordinary numbers is none."""
+        wanted: dict[object, Call] = {}
+        keys = [None if each.trial.ordinary else self._twin_key(each.trial) for each in truths]
+        for key, truth in zip(keys, truths, strict=True):
+            if key and key not in self._scales and key not in wanted:
+                drawn = Draft(self.signature, truth.trial.sizes, "twin").inputs
+                ordinary = {each.name: drawn[each.name] for each in self.signature.continuous}
+                wanted[key] = truth.trial.call(self.signature).on(ordinary)
+        for (key, call), twin in zip(wanted.items(), self.exact.side.outcomes(list(wanted.values())), strict=True):
+            self._scales[key] = {name: _largest(x) for name, x in self._outputs(twin, call.inputs).items()}
+        for key, truth in zip(keys, truths, strict=True):
+            truth.scales = self._scales[key] if key else {name: _largest(x) for name, x in truth.exact.items()}
+
+    def _twin_key(self, trial: Trial) -> object:
+        discrete = (trial.inputs[each.name] for each in self.signature.inputs if not each.continuous)
+        return tuple(trial.sizes.items()), trial.upstream, *(np.asarray(each, float).tobytes() for each in discrete)
+
+    def measure(self, doubted: Mapping[Truth, Outcome]) -> None:
+        """One more round of nudges for each truth. Each comes with an answer that does not fit it so far."""
+        nudged = {truth: list(self._nudged(truth, answer)) for truth, answer in doubted.items()}
+        rounded = {truth: list(self._rounded(truth)) for truth in doubted}
+        calls = [call for truth in doubted for call in nudged[truth] + rounded[truth]]
+        exact = iter(self.exact.side.outcomes(calls))
+        native = iter(self.reference.outcomes([call for each in rounded.values() for call in each]))
+        for truth in doubted:
+            inputs = truth.trial.inputs
+            truth.moved += [self._outputs(each, inputs) for each in islice(exact, len(nudged[truth]))]
+            for _ in rounded[truth]:
+                truth.add_own(self._outputs(next(native), inputs, zeros=False), self._outputs(next(exact), inputs))
+            truth.rounds += 1
+
+    def _nudged(self, truth: Truth, answer: Outcome) -> Iterator[Call]:
+        """In opposite pairs. The first follows the answer's gradient, to the side of a kink that it may be on."""
+        call, random = truth.trial.call(self.signature), _random(truth, "nudged")
+        nudge = BROKEN_NUDGE if truth.breaks_down else truth.noise * (BLURRED if truth.precision.blurred else 1)
+        for number in range(1 + PAIRS[truth.rounds]):
+            steps = {}
+            for each in self.signature.continuous:
+                ways = _ways(random, call.inputs[each.name])
+                if number == 0 and (given := answer.outputs.get(name := gradient_of(each.name))):
+                    with np.errstate(invalid="ignore"):
+                        excess = given.array - truth.exact[name]
+                    ways = np.where(np.abs(excess) > truth.rounding(name, given.dtype), np.copysign(ways, excess), ways)
+                steps[each] = ways * self._step(each, call, nudge, truth.precision)
+            for sign in (1, -1):
+                yield call.on({x.name: _inside(x, call.inputs[x.name] + sign * step) for x, step in steps.items()})
+
+    def _step(self, each: Input, call: Call, nudge: float, precision: Precision) -> Array:
+        numbers = np.nan_to_num(call.inputs[each.name], posinf=0, neginf=0)
+        if each.role in NORMALISED:  # which rounding has left only nearly so
+            nudge = max(nudge, HALF_ROUNDINGS * FORMATS[call.dtypes[each.name]].u)
+        # A zero may switch something off. It is moved only where the slopes on its two sides matter.
+        off_zero = (each.name in self.signature.gradients) * (OFF_ZERO if precision.exact else nudge)
+        return np.where(numbers == 0, off_zero, nudge * np.abs(numbers))
+
+    def _rounded(self, truth: Truth) -> Iterator[Call]:
+        """Nearby inputs that the dtype holds, on which the reference rounds otherwise."""
+        trial, random = truth.trial, _random(truth, "rounded")
+        call, nudge = trial.call(self.signature), max(truth.noise, HALF_ROUNDINGS * truth.precision.format.u)
+        for _ in range(PAIRS[truth.rounds] if truth.native else 0):
+            inputs = {x: call.inputs[x.name] for x in self.signature.continuous}
+            moved = {x.name: _inside(x, array * (1 + nudge * _ways(random, array))) for x, array in inputs.items()}
+            yield call.on(self.signature.rounded(moved, trial.dtype))
+
+
+def _random(truth: Truth, purpose: str) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(zlib.crc32(f"{purpose} {truth.rounds}".encode())))
+
+
+def _ways(random: np.random.Generator, like: Array) -> Array:
+    """Of either sign, and from a half to 1 in size."""
+    numbers = random.uniform(-0.5, 0.5, np.shape(like))
+    return np.asarray(numbers + np.copysign(0.5, numbers))
+
+
+def _inside(each: Input, numbers: Array) -> Array:
+    if each.role in ("fractions", "probabilities", "positive"):
+        numbers = np.clip(numbers, 0, None if each.role == "positive" else 1)
+    return np.asarray(numbers)
+
+
+def _largest(numbers: Array) -> float:
+    """The largest finite magnitude."""
+    return float(np.abs(numbers).max(initial=0, where=np.isfinite(numbers)))

@@ -1,0 +1,175 @@
+"""The report of a function beside its reference."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ....execution.pool import Pool
+from ....execution.suite import environment
+from ....judging.observation import Observation, Piece
+from ....model.case import Check, Options, Spec
+from ....model.formats import FORMATS
+from ....report.model import Item, Report, wrong_answer
+from ....runs.findings import Finding
+from ....runs.record import Result, Run, Seen
+from ....worker.paired.order import FUNCTION
+from ..gate import Gate, decide
+from . import wording
+from .asked import Asked
+from .checking import Checked, check
+from .examiner import Verdict
+from .faults import Fault
+from .judging import GRADIENT
+from .loading import load
+from .pairing import Pairing, paired
+from .snippet import regression_test
+from .trials import Trial
+
+FEWEST_JUDGED = 1 / 3  # of the planned trials
+INHERITED = "the reference is unstable there too"
+
+
+@dataclass
+class Told:
+    report: Report
+    left_out: list[str]
+    not_checked: list[str]
+    assumed: list[str]
+
+
+def against_reference(pool: Pool, folder: Path, arguments: str, asked: Asked, gate: Gate) -> Told:
+    """The whole check. `arguments` is source text for the worker's `Pair`, and `folder` serves this check alone."""
+    pairing = paired(load(pool, folder, arguments, asked), asked)
+    checked = check(pairing)
+    results = [_result(each, pairing) for each in checked.verdicts]
+    where = environment(pool, [])
+    where["implementations"] = {asked.function: {"versions": pairing.loaded.told.versions}}
+    run = Run({"profile": asked.profile, "seed": asked.seed}, where, results)
+    items = [_item(fault, number, pairing) for number, fault in enumerate(checked.faults, 1)]
+    items += _inherited(checked)
+    assumed = [wording.assumed(each, pairing.signature) for each in pairing.signature.inputs]
+    assumed += _of_the_sides(pairing)
+    left_out, not_checked = list(_left_out(checked)), list(_not_checked(checked))
+    notes = [f"Assumed (`roles`, `axes` and `gradients` override this): {'; '.join(assumed)}.", *_notes(checked)]
+    notes += [f"Left out: {', '.join(left_out)}."] * bool(left_out) + [f"Not checked: {', '.join(not_checked)}."]
+    whole = decide(gate, run, items, notes, f"{asked.function} against {asked.reference}", _doubt(checked))
+    whole.data |= {"assumed": assumed, "left_out": left_out, "not_checked": not_checked}
+    whole.data["outside_the_domain"] = checked.examiner.outside.total()
+    return Told(whole, left_out, not_checked, assumed)
+
+
+def _id(verdict: Verdict, pairing: Pairing) -> str:
+    asked, trial = pairing.asked, verdict.trial
+    function, reference = (re.sub(r"[^\w.<>-]", "_", name) for name in (asked.function, asked.reference))
+    variant = trial.name(verdict.way) + "+inputs-kept" * (verdict.reading.kind == "modifies")
+    spec = Spec(reference, trial.family, Options(variant), trial.dtype)
+    return Check(function, spec, asked.mode, pairing.loaded.function.order.device).id
+
+
+def _result(verdict: Verdict, pairing: Pairing) -> Result:
+    reading, name = verdict.reading, _id(verdict, pairing)
+    if verdict.standing == "right":
+        return Result(name, "", "agrees", Seen(), usage=reading.usage)
+    inputs = zlib.crc32(b"".join(np.asarray(each, float).tobytes() for each in verdict.trial.inputs.values()))
+    seen = Observation(reading.outcome)
+    result = Result(name, f"{inputs:08x}", "fails", seen.seen, seen.digest, seen.sample, seen.totals)
+    if verdict.standing == "inherited":
+        return result._replace(verdict="known_defect")
+    result = result._replace(usage=reading.usage, problem=reading.problem)
+    if not reading.spans or reading.problem:
+        return result
+    found = seen.examined(Piece(seen.elements(span), span) for span in reading.spans)
+    values = [span for span in reading.spans if span.output in reading.wrong and not span.output.startswith(GRADIENT)]
+    told = seen.examined(Piece(seen.elements(span), span) for span in values) if values else found
+    return result._replace(usage=told.usage, worst=told.worst, wrong=found.wrong, expected=found.expected)
+
+
+def _item(fault: Fault, number: int, pairing: Pairing) -> Item:
+    smallest, checks = fault.smallest or fault.example, [_id(each, pairing) for each in fault.every]
+    function, example = Check.from_id(checks[0]).implementation, _id(fault.example, pairing)
+    finding = Finding(
+        "fails", function, wording.title(fault, pairing.signature), [], checks, example, severity=fault.severity
+    )
+    facts = [*wording.facts(smallest, pairing.signature), *wrong_answer(_result(smallest, pairing))]
+    facts.append(("hint", wording.hint(smallest) or wording.hint(fault.example)))
+    name = re.sub(r"\W+", "_", f"{function}_finding_{number}").strip("_")
+    return Item(finding, facts, {}, regression_test(smallest, pairing, name))
+
+
+def _inherited(checked: Checked) -> Iterator[Item]:
+    if checks := [_id(each, checked.pairing) for each in checked.verdicts if each.standing == "inherited"]:
+        function = Check.from_id(checks[0]).implementation
+        yield Item(Finding("inherited", function, INHERITED, [], checks, checks[0]), [], {})
+
+
+def _of_the_sides(pairing: Pairing) -> Iterator[str]:
+    loaded = pairing.loaded
+    if loaded.is_a_port:
+        yield f"the function is {loaded.function.order.framework} and the reference {loaded.reference.order.framework}"
+    if loaded.told.copied:
+        yield "the function's parameters are set to the reference's"
+
+
+def _families(trials: list[Trial]) -> str:
+    names = list(dict.fromkeys(trial.family for trial in trials))
+    dtypes = " and ".join(dict.fromkeys(trial.dtype for trial in trials))
+    return f"{len(trials):,} of the inputs in {dtypes} ({', '.join(names[:4])}{', ...' * (len(names) > 4)})"
+
+
+def _notes(checked: Checked) -> Iterator[str]:
+    examiner = checked.examiner
+    if examiner.unstable:
+        yield f"The reference is unstable on {_families(examiner.unstable)}. The function is right there."
+    if shared := [each.trial for each in checked.verdicts if each.standing == "inherited"]:
+        yield f"The reference is unstable on {_families(shared)}, and so is the function."
+    if examiner.outside:
+        reasons = ", ".join(f"{reason} on {count:,}" for reason, count in examiner.outside.most_common())
+        counts = f"{examiner.outside.total():,} of {checked.planned.total():,}"
+        yield f"{counts} inputs are outside the reference's domain: it {reasons}."
+    if examiner.undefined:
+        yield f"On {examiner.undefined:,} inputs a gradient of the reference is inf or NaN, and excuses those elements."
+    if not checked.pairing.oracle.exact.is_float64:
+        yield "The reference works in float32 even when it is given float64, so the budgets are about 30 times wider."
+
+
+def _doubt(checked: Checked) -> str:
+    planned, outside = checked.planned.total(), checked.examiner.outside.total()
+    if checked.examiner.abandoned or checked.pairing.oracle.is_broken:
+        return "a crash or a hang left checks undone"
+    if planned - outside < FEWEST_JUDGED * planned:
+        return (
+            f"only {planned - outside:,} of {planned:,} inputs are in the reference's domain. "
+            "Say in `roles` and `axes` what its arguments must be"
+        )
+    return ""
+
+
+def _left_out(checked: Checked) -> Iterator[str]:
+    pairing, examiner = checked.pairing, checked.examiner
+    yield from (*pairing.left_out, *pairing.asked.without)
+    if pairing.asked.in_place:
+        yield "a second backward pass (it works in place)"
+    yield from (f"{way} (the reference does otherwise there too)" for way in sorted(examiner.excused))
+    if examiner.abandoned:
+        yield f"{examiner.abandoned:,} checks after the function had crashed or hung"
+
+
+def _not_checked(checked: Checked) -> Iterator[str]:
+    pairing = checked.pairing
+    signature, asked, judged = pairing.signature, pairing.asked, [each.trial for each in checked.verdicts]
+    yield from (dtype for dtype in FORMATS if all(trial.dtype != dtype for trial in judged))
+    yield from [f"inputs other than {', '.join(asked.families)}"] * bool(asked.families)
+    for dimension in signature.sizes if judged else ():
+        largest = max((trial.sizes for trial in judged), key=lambda sizes: sizes[dimension])
+        yield f"{dimension} over {largest[dimension]:,}"
+    if beyond := sorted(checked.planned.keys() - {trial.family for trial in judged}):
+        yield f"{', '.join(beyond[:6])}{' and others' * (len(beyond) > 6)} (outside the domain)"
+    if idle := [each.name for each in signature.continuous if each.name not in signature.gradients]:
+        yield f"the gradient of {', '.join(idle)}"
+    yield from (f"the function's own parameter {each}" for each in pairing.loaded.told.unshared[FUNCTION])
+    yield "cuda" if pairing.loaded.function.order.device == "cpu" else "cpu"
+    yield from ("other numbers of axes", "other values of plain arguments", "NaN inputs", "second derivatives")

@@ -1,0 +1,72 @@
+"""Finds a smaller and plainer input on which a function fails in the same way."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ....model.formats import Array
+from ....runs.severity import rank
+from ....worker.wire import BREAKDOWNS
+from . import leaning
+from .drafts import valid
+from .examiner import CLEARLY, Examiner, Verdict
+from .signature import Signature
+from .trials import ONES, Trial
+
+ATTEMPTS = 80
+COSTLY = 20_000  # elements, or a new shape to compile, for which an attempt counts as many
+COST = 6
+
+
+def shrunk(examiner: Examiner, verdict: Verdict, compiles: bool) -> Verdict:
+    if verdict.reading.outcome.error in BREAKDOWNS or verdict.trial.family == leaning.FAMILY:
+        return verdict
+    signature, examiner, best, left = examiner.oracle.signature, examiner.aside(), verdict, ATTEMPTS
+
+    def improves(trial: Trial) -> bool:
+        nonlocal best, left
+        is_new = compiles and trial.sizes != best.trial.sizes
+        left -= COST if is_new or signature.elements(trial.sizes) > COSTLY else 1
+        alike = [each for each in examiner.verdicts([replace(trial, ways=(verdict.way,))]) if _alike(each, verdict)]
+        best = alike[0] if alike else best
+        return bool(alike)
+
+    if verdict.trial.upstream != ONES:
+        improves(replace(verdict.trial, upstream=ONES))
+    for dimension in sorted(verdict.trial.sizes, key=lambda name: -verdict.trial.sizes[name]):
+        while any(left > 0 and improves(each) for each in _cropped(signature, best.trial, dimension)):
+            pass
+    any(improves(_rounded(signature, best.trial, digits)) for digits in (1, 2, 3))
+    return best
+
+
+def _alike(verdict: Verdict, first: Verdict) -> bool:
+    reading, wanted = verdict.reading, first.reading
+    if verdict.standing != "wrong" or reading.kind != wanted.kind or rank(verdict.severity) > rank(first.severity):
+        return False
+    is_clear = reading.usage >= min(wanted.usage, CLEARLY) and bool(reading.wrong & wanted.wrong or not wanted.wrong)
+    return is_clear and (reading.outcome.error, reading.outcome.where) == (wanted.outcome.error, wanted.outcome.where)
+
+
+def _cropped(signature: Signature, trial: Trial, dimension: str) -> Iterator[Trial]:
+    """The smallest first, keeping the start or the end."""
+    now = trial.sizes[dimension]
+    past_a_block = 2 ** (max(now - 2, 1).bit_length() - 1) + 1
+    for size in sorted({size for size in (1, 2, 3, now // 2, past_a_block, now - 1) if 0 < size < now}):
+        sizes = {**trial.sizes, dimension: size}
+        for from_end in (False, True) if signature.allows(sizes) and (size < now - 1 or now < 20) else ():
+            inputs = {x.name: _crop(trial.inputs[x.name], x.shape(sizes), from_end) for x in signature.inputs}
+            inputs = signature.rounded(valid(signature, sizes, inputs), trial.dtype)
+            yield replace(trial, sizes=sizes, inputs=inputs, ordinary=False)
+
+
+def _crop(array: Array, shape: tuple[int, ...], from_end: bool) -> Array:
+    return np.asarray(array[tuple(slice(-size, None) if from_end else slice(size) for size in shape)])
+
+
+def _rounded(signature: Signature, trial: Trial, digits: int) -> Trial:
+    rounded = np.vectorize(lambda number: float(f"{number:.{digits}g}"), otypes=[float])
+    small = (each.name for each in signature.continuous if np.size(trial.inputs[each.name]) < 1000)
+    inputs = {**trial.inputs, **{name: rounded(trial.inputs[name]) for name in small}}
+    return replace(trial, inputs=signature.rounded(valid(signature, trial.sizes, inputs), trial.dtype), ordinary=False)

@@ -1,0 +1,85 @@
+"""What the reference says of one trial: the exact outputs, and their budgets. docs/reference.md has the method."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ....model.formats import FLOAT32, FORMATS, Array
+from ....model.nonfinite import ANY
+from ....oracles.expectation import Span
+from ....worker.paired.order import DOUBT
+from ....worker.wire import Outcome
+from .precision import Precision
+from .trials import Trial
+
+Outputs = dict[str, Array]
+RESULT_ROUNDINGS = 4
+REACH, BLURRED_REACH = 1.25, 4  # times how far the nudges moved an element
+OWN, HALF_OWN = 8, 4  # times the reference's own error
+
+
+@dataclass(eq=False)
+class Truth:
+    trial: Trial
+    precision: Precision
+    noise: float  # the relative error that rounding explains
+    outcome: Outcome  # of the reference in float64
+    exact: Outputs  # with zeros for a gradient that it does not give
+    native: Outcome | None = None  # of the reference in the trial's dtype
+    scales: dict[str, float] = field(default_factory=dict)  # each output's size on ordinary numbers
+    moved: list[Outputs] = field(default_factory=list)  # the exact outputs for nudged inputs
+    own: Outputs = field(default_factory=dict)  # the reference's largest error in the trial's dtype
+    rounds: int = 0  # of nudges
+
+    @cached_property
+    def breaks_down(self) -> bool:
+        """Whether the reference gives inf or NaN in the trial's dtype, where it does not in float64."""
+        outputs = self.native.outputs if self.native else {}
+        return any(
+            not np.isfinite(each.array).all() and (np.isfinite(self.exact[name]) & ~np.isfinite(each.array)).any()
+            for name, each in outputs.items()
+            if name in self.exact and each.array.shape == self.exact[name].shape
+        )
+
+    @property
+    def is_defined(self) -> bool:
+        """Whether the reference's own gradients are finite. Those by differences are not its own."""
+        return all(np.isfinite(x).all() or DOUBT + name in self.outcome.outputs for name, x in self.exact.items())
+
+    def add_own(self, native: Outputs, exact: Outputs) -> None:
+        for name in native.keys() & exact.keys() & self.exact.keys():
+            if native[name].shape == exact[name].shape == self.exact[name].shape:
+                error = np.nan_to_num(np.abs(native[name] - exact[name]), posinf=0)
+                self.own[name] = np.maximum(self.own.get(name, 0), error)
+
+    def draws(self, name: str) -> Array:
+        """The exact output, and what each nudge made of it."""
+        exact = self.exact[name]
+        moved = (each[name] for each in self.moved if name in each and each[name].shape == exact.shape)
+        return np.stack([exact, *(np.where(np.isfinite(each), each, exact) for each in moved)])
+
+    def rounding(self, name: str, dtype: str) -> Array:
+        """The part of the budget that needs no nudges, for an answer in this dtype."""
+        size, format = np.abs(self.exact[name]), FORMATS.get(dtype, FLOAT32)
+        last = RESULT_ROUNDINGS * (format.u * size + max(format.tiny, self.precision.format.tiny))
+        doubt = self.outcome.outputs.get(DOUBT + name)
+        return self.noise * np.maximum(size, self.scales.get(name, 0)) + last + (doubt.array if doubt else 0)
+
+    @np.errstate(all="ignore")
+    def span(self, name: str, actual: Array, dtype: str, stable: bool = False) -> Span:
+        """For this answer, since a kink has two sides. `stable` leaves out the reference's own error."""
+        exact, budget, precision = self.exact[name], self.rounding(name, dtype), self.precision
+        if self.moved:
+            draws = self.draws(name)
+            reach = np.where(actual > exact, draws.max(0) - exact, exact - draws.min(0))
+            budget = budget + (BLURRED_REACH * np.ptp(draws, 0) if precision.blurred else REACH * reach)
+        if name in self.own and not stable:
+            budget = budget + (HALF_OWN if precision.format.half else OWN) * self.own[name]
+        fragile = np.zeros(exact.shape, np.uint8)
+        if not (known := np.isfinite(exact)).all():
+            # A difference that was not taken has no doubt, and excuses no NaN.
+            doubt = self.outcome.outputs.get(DOUBT + name)
+            fragile = ANY * (~known & (doubt.array != 0 if doubt else True))
+            exact, budget = np.where(known, exact, 0), np.where(known, budget, np.inf)
+        return Span(name, exact.ravel(), np.ravel(budget), np.ravel(fragile))
