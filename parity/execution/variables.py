@@ -50,6 +50,9 @@ WITHHELD = (
     "KERAS_NNX_ENABLED",
 )
 
+# A worker that serves one check after another takes its caller's variables each time, except for these.
+RESERVED = frozenset([*DEFAULTS, *WITHHELD, LENT, "KERAS_HOME", "KERAS_BACKEND", "CUDA_VISIBLE_DEVICES"])
+
 
 def variables(adapter: Host, device: str, lane: int, scratch: Path) -> dict[str, str]:
     chosen = DEFAULTS | {name: value for name, value in os.environ.items() if name not in WITHHELD}

@@ -13,7 +13,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .visit import Visit
+from .guest import on_triton, settings
+from .guest.unpacking import unpack
+from .guest.visit import Visit
 
 _visit = Visit()
 
@@ -27,12 +29,14 @@ def from_text(text: str) -> Any:
     else:
         sys.path.insert(0, os.getcwd())
         module = importlib.import_module(place)
+    settings.write(_visit.settings | settings.carried())
+    on_triton.prepare()
     return functools.reduce(getattr, name.split("."), module)
 
 
 def _from_file(path: Path) -> Any:
     """It finds its siblings as a script does, and by relative imports as a member of a package does."""
-    for module in _visit.modules():
+    for module in _visit.modules().values():
         if os.path.realpath(vars(module).get("__file__") or "") == os.path.realpath(path):
             return module
     packages = list(itertools.takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
@@ -58,10 +62,7 @@ def from_caller(path: str, search_path: list[str]) -> Any:
     """What the calling process pickled a moment ago, into a private folder."""
     _visit.begin()
     sys.path[:] = search_path
-    import cloudpickle
-
-    with open(path, "rb") as file:
-        return cloudpickle.load(file)
+    return unpack(path, _visit)
 
 
 def forget() -> None:

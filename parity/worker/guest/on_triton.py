@@ -1,0 +1,124 @@
+"""Triton: its kernels in a parcel, and its interpreter made to compute as a GPU does."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib
+import importlib.util
+import inspect
+import linecache
+import os
+import sys
+import textwrap
+from types import FunctionType
+from typing import Any
+
+OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
+NO_GPU = "Triton finds no GPU: set TRITON_INTERPRET=1 to run its kernels on the CPU"
+
+
+def is_kernel(thing: Any) -> bool:
+    kind = type(thing)
+    return kind.__name__ in ("JITFunction", "InterpretedFunction") and kind.__module__.startswith("triton.")
+
+
+def options(jitted: Any) -> dict[str, Any]:
+    given = getattr(jitted, "kwargs", vars(jitted))
+    return {name: given[name] for name in OPTIONS if given.get(name)}
+
+
+def source(jitted: Any) -> str:
+    """Triton compiles this text, and not the function's bytecode."""
+    return "".join(getattr(jitted, "raw_src", None) or inspect.getsourcelines(jitted.fn)[0])
+
+
+def names_in_signature(jitted: Any) -> list[str]:
+    """Triton evaluates the signature again, in the kernel's globals."""
+    definition: Any = ast.parse(textwrap.dedent(source(jitted))).body[0]
+    return [node.id for node in ast.walk(definition.args) if isinstance(node, ast.Name)]
+
+
+def kernel(function: FunctionType, chosen: dict[str, Any], text: str) -> Any:
+    code, lines = function.__code__, text.splitlines(keepends=True)
+    above = code.co_firstlineno - 1
+    if linecache.getlines(code.co_filename)[above : above + len(lines)] != lines:  # a notebook, or an edited file
+        name = f"{code.co_filename} ({code.co_name})"
+        linecache.cache[name] = (len(text), None, ["\n"] * above + lines, name)
+        function.__code__ = code.replace(co_filename=name)
+    return importlib.import_module("triton").jit(function, **chosen)
+
+
+def prepare() -> None:
+    if _interpreting() and importlib.util.find_spec("triton"):
+        _mend_interpreter()
+    if "triton" in sys.modules:
+        _explain_absence()
+
+
+def _interpreting() -> bool:
+    return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
+
+
+@functools.cache
+def _explain_absence() -> None:
+    drivers: Any = importlib.import_module("triton.runtime.driver")
+    if not (create := getattr(drivers, "_create_driver", None)):
+        return
+
+    def explained() -> Any:
+        try:
+            return create()
+        except RuntimeError as error:
+            raise RuntimeError(f"{NO_GPU} ({error})") from None
+
+    drivers._create_driver = explained
+
+
+@functools.cache
+def _mend_interpreter() -> None:
+    triton = importlib.import_module("triton")
+    interpreter = importlib.import_module("triton.runtime.interpreter")
+    _use_real_bfloat16(interpreter, triton.language)
+    interpreted = functools.lru_cache(maxsize=None)(interpreter.InterpretedFunction)
+    # Triton's own `tl.sum` is a kernel too, and it may have been imported before the variable was set.
+    _when_interpreting(triton.JITFunction, "run", lambda self, *a, **k: interpreted(self.fn).run(*a, **k))
+    _when_interpreting(triton.JITFunction, "__call__", lambda self, *a, **k: interpreted(self.fn)(*a, **k))
+    # Timing needs a GPU. With equal times, the autotuner takes its first configuration.
+    _when_interpreting(triton.runtime.Autotuner, "_bench", lambda *_, **__: [0.0, 0.0, 0.0])
+
+
+def _when_interpreting(owner: type, name: str, replacement: Any) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def either(*arguments: Any, **keywords: Any) -> Any:
+        return (replacement if _interpreting() else original)(*arguments, **keywords)
+
+    setattr(owner, name, either)
+
+
+def _use_real_bfloat16(interpreter: Any, language: Any) -> None:
+    """The interpreter holds bfloat16 as integers: it truncates where a GPU rounds, and it adds bit patterns."""
+    import numpy as np
+
+    dtype_of, convert = interpreter._get_np_dtype, interpreter._convert_float
+
+    def bfloat16() -> Any:
+        if not importlib.util.find_spec("ml_dtypes"):
+            raise RuntimeError("Triton's interpreter is wrong in bfloat16: install ml_dtypes, or leave that dtype out")
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+
+    @functools.cache
+    def by_name(name: str) -> Any:
+        return bfloat16() if name == "bf16" else dtype_of(language.dtype(name))
+
+    def real_dtype(kind: Any) -> Any:
+        return dtype_of(kind) if kind.scalar.is_ptr() else by_name(kind.scalar.name)
+
+    def rounded(array: Any, given: Any, wanted: Any, rounding: Any) -> Any:
+        if {given.name, wanted.name} == {"bf16", "fp32"} and getattr(rounding, "name", "") != "RTZ":
+            return array.view(real_dtype(given)).astype(real_dtype(wanted))
+        return convert(array, given, wanted, rounding)
+
+    interpreter._get_np_dtype, interpreter._convert_float = real_dtype, rounded
