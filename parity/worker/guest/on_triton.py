@@ -11,7 +11,7 @@ import linecache
 import os
 import sys
 import textwrap
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
@@ -121,4 +121,15 @@ def _use_real_bfloat16(interpreter: Any, language: Any) -> None:
             return array.view(real_dtype(given)).astype(real_dtype(wanted))
         return convert(array, given, wanted, rounding)
 
+    def bits(array: Any) -> Any:
+        return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+
+    def load(pointers: Any, mask: Any, other: Any, dtype: Any) -> Any:
+        return memory.load(pointers, mask, bits(other), bits(np.empty(0, dtype)).dtype).view(dtype)
+
+    def store(pointers: Any, values: Any, mask: Any) -> Any:
+        return memory.store(pointers, bits(values), mask)
+
+    memory = interpreter._interpreter  # compiled, and unaware of the dtype
+    interpreter._interpreter = SimpleNamespace(**{**vars(memory), "load": load, "store": store})
     interpreter._get_np_dtype, interpreter._convert_float = real_dtype, rounded
