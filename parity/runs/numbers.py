@@ -71,12 +71,12 @@ def _same_sample(before: Array, result: Result, output: str) -> bool:
     if span := result.expected.get(output):
         tolerance += 2 * np.nan_to_num(span.budget, posinf=0)
         if result.defects:  # one that takes digits leaves other digits when the steps are reordered
-            tolerance += INSIDE_A_DEFECT * _largest(span.exact)
+            tolerance += INSIDE_A_DEFECT * largest(span.exact)
     else:
-        tolerance += noise * _largest(after)
+        tolerance += noise * largest(after)
     return bool((np.abs(before - after) <= tolerance)[np.isfinite(after)].all())
 
 
-def _largest(numbers: Array) -> float:
+def largest(numbers: Array) -> float:
     """The largest finite magnitude."""
     return float(np.abs(numbers).max(initial=0, where=np.isfinite(numbers)))

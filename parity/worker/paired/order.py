@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 FUNCTION, REFERENCE, DESCRIBE = "function", "reference", "describe"
 FRAMEWORKS = ("torch", "jax", "tensorflow", "numpy")
+GRADIENT = "gradient of "
 DOUBT = "doubt of "  # before the name of a gradient that was found by differences: how far off it may be
 
 
@@ -48,4 +49,4 @@ class Description(NamedTuple):
 
 
 def gradient_of(name: str) -> str:
-    return f"gradient of {name}"
+    return GRADIENT + name

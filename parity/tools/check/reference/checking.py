@@ -12,7 +12,7 @@ from ....worker.storage import LAYOUTS
 from . import leaning, marks
 from .examiner import Examiner, Verdict
 from .faults import Fault, faults
-from .growth import Growth
+from .growth import HARD, Growth
 from .pairing import PADDING, Pairing
 from .shrinking import shrunk
 from .trials import SIZES, STRIDES, USUAL, Maker, Trial
@@ -55,7 +55,8 @@ def _light(verdict: Verdict) -> Verdict:
     return replace(verdict, trial=replace(verdict.trial, inputs={}), reading=reading)
 
 
-def check(pairing: Pairing) -> Checked:
+def check(pairing: Pairing, whole: bool) -> Checked:
+    """Unless `whole`, the largest sizes are skipped once there is a fault that must block."""
     asked = pairing.asked
     checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode))
     for maker in pairing.makers:
@@ -63,7 +64,7 @@ def check(pairing: Pairing) -> Checked:
         if first and all(each.reading.kind == "raises" for each in first):  # nothing else would tell more
             return _diagnosed(checked)
         checked.judge(maker.at_usual_sizes(DRAWS[asked.profile]))
-    _at_other_sizes(checked)
+    _at_other_sizes(checked, whole)
     checked.offered.add(leaning.FAMILY)
     if leaning.FAMILY not in asked.without and leaning.FAMILY in (asked.families or [leaning.FAMILY]):
         checked.verdicts += _leanings(checked)
@@ -73,11 +74,13 @@ def check(pairing: Pairing) -> Checked:
     return _diagnosed(checked)
 
 
-def _at_other_sizes(checked: Checked) -> None:
+def _at_other_sizes(checked: Checked, whole: bool) -> None:
     pairing = checked.pairing
     growth = Growth(pairing.signature, pairing.loaded.told.numbers[FUNCTION], pairing.asked.profile, pairing.compiles)
     usual, *others = pairing.makers
     for steps in growth.waves():
+        if not whole and any(each.standing == "wrong" and each.severity == "high" for each in checked.verdicts):
+            steps = [step for step in steps if max(step.sizes.values()) <= HARD[-1]]
         trials = [trial for step in steps for trial in usual.at(step.sizes, step.name, step.hard)]
         for maker in others:
             chosen = (step for step in steps if step.every_dtype and (step.hard or not pairing.compiles))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ....runs.severity import Severity, rank, worst
+from ....worker.paired.order import GRADIENT
 from . import numbers
 from .examiner import CLEARLY, Verdict
-from .judging import GRADIENT
 from .signature import Signature
 from .trials import SIZES
 

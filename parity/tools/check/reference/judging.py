@@ -9,14 +9,13 @@ from ....model.formats import FORMATS, Array
 from ....oracles.comparison import usage
 from ....oracles.expectation import Span
 from ....runs.record import Problem
-from ....worker.paired.order import gradient_of
+from ....worker.paired.order import GRADIENT
 from ....worker.wire import Outcome, Output
 from .numbers import SMALL
 from .trials import VALUE_ONLY, Way
 from .truth import Truth
 
 Kind = Literal["right", "raises", "misfit", "not finite", "numbers", "modifies"]
-GRADIENT = gradient_of("")
 JUMP = 1 / 8  # of an output's largest element, from which its nudges have met a kink
 
 

@@ -8,12 +8,13 @@ from itertools import islice
 import numpy as np
 
 from ....model.formats import FORMATS, Array
-from ....worker.paired.order import DOUBT, gradient_of
+from ....runs.numbers import largest
+from ....worker.paired.order import DOUBT, GRADIENT, gradient_of
 from ....worker.wire import Outcome
 from .drafts import Draft
 from .precision import HALF_ROUNDINGS, Exact, Precision
-from .sides import Arrays, Call, Side
-from .signature import NORMALISED, Input, Signature
+from .sides import UNEVEN, Arrays, Call, Side
+from .signature import NORMALISED, Input, Signature, Sizes
 from .trials import Trial
 from .truth import Outputs, Truth
 
@@ -22,6 +23,7 @@ PAIRS = (2, 10)  # of opposite nudges, in each round
 BLURRED = 8  # times the usual nudge
 BROKEN_NUDGE = 2.0**-6  # where the reference breaks down in the dtype, it may have few digits left in float64
 OFF_ZERO = 2.0**-46
+USUAL_DRAWS = 4
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Oracle:
     reference: Side
     exact: Exact
     precisions: Mapping[str, Precision]
-    _scales: dict[object, dict[str, float]] = field(default_factory=dict)
+    _known: dict[object, dict[str, float]] = field(default_factory=dict)  # scales, by sizes
 
     @property
     def is_broken(self) -> bool:
@@ -46,19 +48,18 @@ class Oracle:
             self._truth(trial, outcome, next(natives) if run else None)
             for trial, run, outcome in zip(trials, runs, self.exact.side.outcomes(calls), strict=True)
         ]
-        self._scale([each for each in found if isinstance(each, Truth)])
         return found
 
     def _truth(self, trial: Trial, outcome: Outcome, native: Outcome | None) -> Truth | str:
         if outcome.error or (native and native.error):
             return RAISES
         exact, precision = self._outputs(outcome, trial.inputs), self.precisions[trial.dtype]
-        gradients = list(map(gradient_of, self.signature.gradients))
-        if not all(np.isfinite(array).all() for name, array in exact.items() if name not in gradients):
+        if not all(np.isfinite(array).all() for name, array in exact.items() if not name.startswith(GRADIENT)):
             return NOT_FINITE
-        if max(map(_largest, exact.values())) > precision.format.largest / 2:
+        if max(map(largest, exact.values())) > precision.format.largest / 2:
             return OVERFLOWS
         truth = Truth(trial, precision, precision.noise(self.signature.elements(trial.sizes)), outcome, exact, native)
+        truth.scales = self._scales(truth)
         if native:
             truth.add_own(self._outputs(native, trial.inputs, zeros=False), exact)
         return truth
@@ -72,23 +73,28 @@ class Oracle:
             outputs.setdefault(gradient_of(name), np.zeros(np.shape(inputs[name])))
         return outputs
 
-    def _scale(self, truths: list[Truth]) -> None:
-        """An error that is negligible beside the answer for ordinary numbers is none."""
-        wanted: dict[object, Call] = {}
-        keys = [None if each.trial.ordinary else self._twin_key(each.trial) for each in truths]
-        for key, truth in zip(keys, truths, strict=True):
-            if key and key not in self._scales and key not in wanted:
-                drawn = Draft(self.signature, truth.trial.sizes, "twin").inputs
-                ordinary = {each.name: drawn[each.name] for each in self.signature.continuous}
-                wanted[key] = truth.trial.call(self.signature).on(ordinary)
-        for (key, call), twin in zip(wanted.items(), self.exact.side.outcomes(list(wanted.values())), strict=True):
-            self._scales[key] = {name: _largest(x) for name, x in self._outputs(twin, call.inputs).items()}
-        for key, truth in zip(keys, truths, strict=True):
-            truth.scales = self._scales[key] if key else {name: _largest(x) for name, x in truth.exact.items()}
+    def _scales(self, truth: Truth) -> dict[str, float]:
+        """Each output's size on ordinary numbers. An error that is negligible beside that is none."""
+        trial, signature = truth.trial, self.signature
+        upstream = max(map(abs, trial.upstream)) / max(UNEVEN)
+        usual = self._ordinary_scales(signature.sizes, USUAL_DRAWS)
+        here = {} if trial.ordinary else self._ordinary_scales(trial.sizes, 1)
+        is_small = all(size <= signature.sizes[name] for name, size in trial.sizes.items())
+        scales = {}
+        for name, exact in truth.exact.items():
+            is_gradient = name.startswith(GRADIENT)  # which thins out over more rows
+            drawn = max(here.get(name, 0), usual.get(name, 0) if is_small or not is_gradient else 0)
+            scales[name] = max(drawn * (upstream if is_gradient else 1), largest(exact) if trial.ordinary else 0)
+        return scales
 
-    def _twin_key(self, trial: Trial) -> object:
-        discrete = (trial.inputs[each.name] for each in self.signature.inputs if not each.continuous)
-        return tuple(trial.sizes.items()), trial.upstream, *(np.asarray(each, float).tobytes() for each in discrete)
+    def _ordinary_scales(self, sizes: Sizes, draws: int) -> dict[str, float]:
+        if (key := tuple(sizes.items())) not in self._known:
+            drafts = (Draft(self.signature, sizes, f"scale {number}") for number in range(draws))
+            calls = [Call(each.inputs, self.signature.dtypes("float64"), self.signature.gradients) for each in drafts]
+            scales = self._known[key] = {}
+            for outcome in self.exact.side.outcomes(calls):
+                scales |= {name: max(largest(x.array), scales.get(name, 0)) for name, x in outcome.outputs.items()}
+        return self._known[key]
 
     def measure(self, doubted: Mapping[Truth, Outcome]) -> None:
         """One more round of nudges for each truth. Each comes with an answer that does not fit it so far."""
@@ -152,8 +158,3 @@ def _inside(each: Input, numbers: Array) -> Array:
     if each.role in ("fractions", "probabilities", "positive"):
         numbers = np.clip(numbers, 0, None if each.role == "positive" else 1)
     return np.asarray(numbers)
-
-
-def _largest(numbers: Array) -> float:
-    """The largest finite magnitude."""
-    return float(np.abs(numbers).max(initial=0, where=np.isfinite(numbers)))

@@ -16,14 +16,13 @@ from ....model.formats import FORMATS
 from ....report.model import Item, Report, wrong_answer
 from ....runs.findings import Finding
 from ....runs.record import Result, Run, Seen
-from ....worker.paired.order import FUNCTION
+from ....worker.paired.order import FUNCTION, GRADIENT
 from ..gate import Gate, decide
 from . import wording
 from .asked import Asked
 from .checking import Checked, check
 from .examiner import Verdict
 from .faults import Fault
-from .judging import GRADIENT
 from .loading import load
 from .pairing import Pairing, paired
 from .snippet import regression_test
@@ -44,7 +43,7 @@ class Told:
 def against_reference(pool: Pool, folder: Path, arguments: str, asked: Asked, gate: Gate) -> Told:
     """The whole check. `arguments` is source text for the worker's `Pair`, and `folder` serves this check alone."""
     pairing = paired(load(pool, folder, arguments, asked), asked)
-    checked = check(pairing)
+    checked = check(pairing, whole=bool(gate.acceptances or gate.write_accept))
     results = [_result(each, pairing) for each in checked.verdicts]
     where = environment(pool, [])
     where["implementations"] = {asked.function: {"versions": pairing.loaded.told.versions}}

@@ -8,13 +8,15 @@ import numpy as np
 from ....model.formats import FLOAT32, FORMATS, Array
 from ....model.nonfinite import ANY
 from ....oracles.expectation import Span
-from ....worker.paired.order import DOUBT
+from ....runs.numbers import largest
+from ....worker.paired.order import DOUBT, GRADIENT
 from ....worker.wire import Outcome
 from .precision import Precision
 from .trials import Trial
 
 Outputs = dict[str, Array]
 RESULT_ROUNDINGS = 4
+LARGEST_EXPONENT = 1e5
 REACH, BLURRED_REACH = 1.25, 4  # times how far the nudges moved an element
 OWN, HALF_OWN = 8, 4  # times the reference's own error
 
@@ -63,8 +65,20 @@ class Truth:
         """The part of the budget that needs no nudges, for an answer in this dtype."""
         size, format = np.abs(self.exact[name]), FORMATS.get(dtype, FLOAT32)
         last = RESULT_ROUNDINGS * (format.u * size + max(format.tiny, self.precision.format.tiny))
+        budget = self.noise * np.maximum(size, self.scales.get(name, 0)) + last
+        if not name.startswith(GRADIENT):
+            return budget
         doubt = self.outcome.outputs.get(DOUBT + name)
-        return self.noise * np.maximum(size, self.scales.get(name, 0)) + last + (doubt.array if doubt else 0)
+        budget = budget + self._steepness * np.maximum(size, self.scales.get(name, 0)) + (doubt.array if doubt else 0)
+        if self.precision.upcasts:  # each path to an input is rounded to its dtype, before the paths are added
+            budget += RESULT_ROUNDINGS * self.precision.format.u * max(largest(size), self.scales.get(name, 0))
+        return budget
+
+    @cached_property
+    def _steepness(self) -> float:
+        """A gradient often takes the exponential of a rounded number that is as large as the loss."""
+        loss = max(largest(each) for name, each in self.exact.items() if not name.startswith(GRADIENT))
+        return 0 if self.trial.ordinary else RESULT_ROUNDINGS * self.precision.u_sum * min(loss, LARGEST_EXPONENT)
 
     @np.errstate(all="ignore")
     def span(self, name: str, actual: Array, dtype: str, stable: bool = False) -> Span:

@@ -6,10 +6,10 @@ import numpy as np
 
 from ....adapters.contexts import CONTEXTS
 from ....model.formats import FORMATS, Array
+from ....worker.paired.order import GRADIENT
 from ....worker.wire import BREAKDOWNS
-from .examiner import Verdict
+from .examiner import CLEARLY, Verdict
 from .faults import Fault
-from .judging import GRADIENT
 from .signature import Input, Signature
 from .trials import EXAMPLE, NO_GRADIENTS, ONES, SIZES, STRIDES, UPSTREAMS
 
@@ -75,7 +75,12 @@ def _conditions(fault: Fault, smallest: Verdict, signature: Signature) -> Iterat
             yield CONTEXTS[smallest.way.context or topic].words if smallest.way.context else "without gradients"
         else:
             yield f"in {topic}" if topic in FORMATS else f"on {topic}"
-    if smallest.trial.upstream != ONES and fault.smallest and smallest.reading.wrong:
+    if (
+        smallest.trial.upstream != ONES
+        and fault.smallest
+        and smallest.reading.usage >= 2 * CLEARLY
+        and smallest.reading.wrong
+    ):
         yield "when the upstream gradient is not 1"
 
 
