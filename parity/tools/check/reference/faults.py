@@ -8,6 +8,7 @@ from ....runs.severity import Severity, rank, worst
 from ....worker.paired.order import GRADIENT
 from . import numbers
 from .examiner import CLEARLY, Verdict
+from .marks import TARGETS
 from .signature import Signature
 from .trials import SIZES
 
@@ -116,7 +117,7 @@ def _is_chance(fault: Fault, signature: Signature) -> bool:
 
 
 def _is_shown_by_numbers(fault: Fault, other: Fault) -> bool:
-    return bool(fault.topics & _OF_NUMBERS) and all(map(fault.explains, other.verdicts))
+    return bool(fault.topics & {*_OF_NUMBERS, TARGETS}) and all(map(fault.explains, other.verdicts))
 
 
 def _merged(found: list[Fault], absorbs: Callable[[Fault, Fault], bool]) -> list[Fault]:

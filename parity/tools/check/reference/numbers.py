@@ -185,8 +185,9 @@ def hard_numbers(signature: Signature, constants: Sequence[float]) -> Iterator[N
     """`constants` are those in the code of the function and the reference."""
     inputs, thresholds = signature.continuous, _thresholds(constants)
     singled = sorted(inputs, key=lambda each: each.name not in signature.gradients)[:MOST_SINGLED]
+    arrays = [each for each in inputs if each.example.size > 1] or inputs  # a temperature changes only alone
     for name, topic, severity, change, singly in _families(thresholds):
-        yield Numbers(name, "all", topic, severity, partial(_on_each, change, inputs), jointly=True)
+        yield Numbers(name, "all", topic, severity, partial(_on_each, change, arrays), jointly=True)
         for each in singled if singly and len(inputs) > 1 else ():
             yield Numbers(name, each.name, topic, severity, partial(_on_each, change, [each]))
     for name, gap in (("equal", 0), ("nearly-equal", 1e-3), ("close", 0.1)):
