@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .guest.on_triton import is_interpreting
 from .kernel import ready_to_call
 
 
@@ -22,6 +23,7 @@ def adopt(kernel: Any, stock: Any, inputs: int, pins: Mapping[str, Any]) -> tupl
     defaults = {each.name: each.default for each in _parameters(stock) if each.default is not Parameter.empty}
     bound = kernel.keywords if isinstance(kernel, functools.partial) else {}
     facts: dict[str, Any] = {"defaults": _written(defaults), "bound": _written(bound), "filled": {}, "made": ""}
+    facts["interpreted"] = is_interpreting()
     inner = _unbound(kernel)
     if inspect.isclass(inner) and inspect.isclass(stock):
         taken, later = _keywords(kernel, 0), _keywords(_body(inner), 1 + inputs)

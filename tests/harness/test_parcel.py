@@ -52,6 +52,9 @@ def dtype(): return torch.zeros(1).dtype
 def imported():
     from others import STEP
     return STEP
+def fallback():
+    try: import others
+    except ImportError: return "slow"
 
 @functools.lru_cache
 def cached(): return helper()
@@ -131,6 +134,7 @@ PATCHES = {
     "optional": lambda patch, mine: patch.delattr(mine.Scaled, "factor"),
     "gradient": lambda patch, mine: patch.setattr(mine.Twice, "backward", staticmethod(lambda ctx, x: x)),
     "imported": lambda patch, mine: patch.setattr(mine.others, "STEP", 2),
+    "fallback": lambda patch, mine: patch.setitem(sys.modules, mine.others.__name__, None),
     "softmax": lambda patch, mine: patch.setattr(F, "log_softmax", wrapped(F.log_softmax)),
     "by_name": lambda patch, mine: patch.setattr(F, "relu", torch.abs),
     "method": lambda patch, mine: patch.setattr(torch.Tensor, "exp", wrapped(torch.Tensor.exp)),
@@ -172,6 +176,8 @@ def test_what_cannot_travel_is_refused_by_name(mine, there, monkeypatch):
 
 def test_loggers_locks_and_filled_caches_are_no_obstacle(mine, there):
     assert there(mine.lazy) == repr(mine.lazy()) == there(mine.lazy)
+    with mock.patch("warnings.warn"):  # which only torch's code calls
+        assert there(mine.stock) == "1.0"
 
 
 @pytest.mark.parametrize("edit", [MINE.replace("helper(): return 1", "helper(): return 333"), "def broken("])
@@ -258,6 +264,18 @@ def test_a_function_travels_from_wherever_it_is_defined(command, serve, tmp_path
     (tmp_path / "tests/test_it.py").write_text(SCRIPT)
     subprocess.run([sys.executable, *command], cwd=tmp_path, check=True)
     assert serve((tmp_path / "expression").read_text()) == "2"
+
+
+def test_compiled_functions_travel_with_what_they_read(there):
+    jax = pytest.importorskip("jax")
+    scale = 2
+    compiled = torch.compile(lambda x: x * scale, backend="eager")
+    jitted = jax.jit(lambda x: x * scale)
+
+    def function():
+        return float(compiled(torch.ones(()))), float(jitted(1.0))
+
+    assert repr(function()) == there(function) == "(2.0, 2.0)"
 
 
 def test_check_judges_the_patched_function(monkeypatch):

@@ -39,7 +39,7 @@ class KernelAdapter(Adapter):
 
     def contexts(self, spec: Spec, mode: str) -> tuple[str, ...]:
         """Each would be compiled anew, and a large case has no room for a second gradient."""
-        if mode != "eager":
+        if mode != "eager" or (self.facts["interpreted"] and spec.family != "ordinary"):
             return ()
         contexts = (name for name in self._contexts if name != "eval" or self.facts["module"])
         return tuple(name for name in contexts if name == "no-gradient" or not is_large(spec.family))

@@ -16,7 +16,7 @@ from ...model.formats import FORMATS
 from ...runs.findings import Finding
 from ...runs.record import Run
 from ...worker.wire import ABANDONED
-from . import draws
+from . import draws, interpreted
 from .adapter import KERNEL
 from .diagnosis import Example, diagnosed
 from .kernel import PADDING, SECOND_BACKWARD, SOFT, Kernel
@@ -99,6 +99,8 @@ def _not_checked(kernel: Kernel, run: Run, specs: list[Spec]) -> Iterator[str]:
         yield f"inputs other than {', '.join(kernel.selection.families)}"
     elif specs:
         yield f"more than {max(elements(spec) for spec in specs):,} elements (`size` checks a larger input)"
+    if kernel.adapter.facts["interpreted"]:
+        yield from interpreted.not_checked(bool(kernel.selection.families))
     if not kernel.ndim and specs:
         yield f"more than {max(axes(spec.options.layout) for spec in specs)} axes"
     yield from (

@@ -20,6 +20,7 @@ from ...worker.adoption import NoSingleLoss
 from ...worker.storage import CONTIGUOUS, LAYOUTS, layout_of
 from .adapter import KERNEL, KernelAdapter
 from .declared import Declared
+from .interpreted import is_small
 from .judge import beside_stock, raised, wanted
 from .pinning import Pins
 from .plan import Plan
@@ -113,6 +114,8 @@ class Kernel:
             self.raises_on = self._refusals(plan)
             plans = self._plans()
         specs = [spec for plan in plans for spec in plan.cases()]
+        if self.adapter.facts["interpreted"] and not self.selection.families:
+            specs = list(filter(is_small, specs))
         if specs:
             require_known("keyword or family to leave out:", self.without, [*self._offered, *OPTIONAL])
         shared = set(self.adapter.facts["keywords"] or ()) & set(self.adapter.facts.get("stock") or ())

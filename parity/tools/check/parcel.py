@@ -58,6 +58,7 @@ def _contents(thing: Any) -> Contents:
         bindings.append(Binding(None, f"a {type(value).__name__}", b"", packer.value(number)))
     return Contents(
         packer.pack(thing),
+        packer.pack(reach.stand_ins),
         [_owner(place, packer) for place in places],
         bindings,
         frozenset(reach.names),
@@ -89,13 +90,14 @@ def _owner(place: Place, packer: Packer) -> Owner:
 
 def _may_be_patch(place: Place, name: str, found: Found) -> bool:
     """A framework changes its own private names and wraps its own functions, as it is used."""
+    module = place.kind.__module__ if place.kind else str(place.namespace.get("__name__"))
     if found.own:
-        return True
+        return place.near or module.partition(".")[0] not in sys.stdlib_module_names
     value = found.value
     if name.startswith("_") or isinstance(value, ModuleType):
         return False
     if is_plain(value) or isinstance(value, type):
         return place.near or (isinstance(value, type) and name == value.__name__)
-    if (place.kind.__module__ if place.kind else place.namespace.get("__name__", "")).startswith(SELF_PATCHING):
+    if module.startswith(SELF_PATCHING):
         return False
     return not (isinstance(value, FunctionType) and origin_of(value) is Origin.FRAMEWORK and not address_of(value))

@@ -1,15 +1,15 @@
 """Finds every name that an object's code can read: globals, and attributes of modules and classes."""
 
 import builtins
+import contextlib
 import dis
 import functools
 import importlib.util
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from ...worker.guest import on_triton
@@ -62,6 +62,7 @@ class Reach(Sketcher):
         super().__init__()
         self.places: dict[int, Place] = {}
         self.names = set(IMPLICIT)
+        self.stand_ins: dict[str, Any] = {}  # what a test has put in sys.modules, such as None to stop an import
         self._objects: dict[tuple[int, bool], Any] = {}  # by id, and whether it was met as near
         self._holders: Counter[int] = Counter()
         self._stack: list[int] = []
@@ -162,8 +163,13 @@ class Reach(Sketcher):
         self.names |= mentions.names
         self._fillers.append(mentions)
         place.open |= bool(mentions.globals & {"globals", "eval"})
-        for module in _imported(mentions, namespace):
-            self._place(vars(module)).open = True
+        for name in _imported(mentions, namespace):
+            module: Any = sys.modules[name]
+            if issubclass(type(module), ModuleType):
+                self._place(vars(module)).open = True
+            elif module is None or is_mock(module) or type(module) is SimpleNamespace or maker(module) is Origin.OWN:
+                self.stand_ins[name] = module
+                self(module)
         for name in sorted(mentions.globals):
             is_builtin = name not in namespace and source is Origin.OWN
             self._bind(self._place(vars(builtins)) if is_builtin else place, name)
@@ -212,18 +218,16 @@ def _is_followed(namespace: dict[str, Any]) -> bool:
     return not unfollowed or origin(namespace) is not Origin.FRAMEWORK
 
 
-def _imported(mentions: Mentions, namespace: dict[str, Any]) -> Iterator[ModuleType]:
+def _imported(mentions: Mentions, namespace: dict[str, Any]) -> list[str]:
     """What a function imports as it runs. One that the caller has not imported has no patch."""
-    package = namespace.get("__package__")
-    for name in sorted(mentions.imports):
-        if package or not name.startswith("."):
+    package, names = namespace.get("__package__"), set()
+    for name in mentions.imports:
+        with contextlib.suppress(ImportError):  # a relative import that would fail
             parts = importlib.util.resolve_name(name, package).split(".")
-            modules = (sys.modules.get(".".join(parts[: end + 1])) for end in range(len(parts)))
-            yield from (each for each in modules if isinstance(each, ModuleType))
+            names |= {".".join(parts[: end + 1]) for end in range(len(parts))}
     if mentions.names & {"import_module", "__import__", "modules"}:
-        yield from (
-            sys.modules[name] for name in sorted(mentions.names) if isinstance(sys.modules.get(name), ModuleType)
-        )
+        names |= mentions.names
+    return sorted(names & sys.modules.keys())
 
 
 def _names(code: CodeType) -> set[str]:

@@ -43,6 +43,7 @@ class Binding(NamedTuple):
 
 class Contents(NamedTuple):
     thing: Packed
+    stand_ins: Packed  # by name, what is in sys.modules in the place of a module
     owners: list[Owner]
     bindings: list[Binding]
     names: frozenset[str]  # all that its code mentions

@@ -50,14 +50,15 @@ def kernel(function: FunctionType, chosen: dict[str, Any], text: str) -> Any:
 
 
 def prepare() -> None:
-    if _interpreting() and importlib.util.find_spec("triton"):
+    if is_interpreting():
         _mend_interpreter()
     if "triton" in sys.modules:
         _explain_absence()
 
 
-def _interpreting() -> bool:
-    return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
+def is_interpreting() -> bool:
+    is_set = os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
+    return is_set and bool(importlib.util.find_spec("triton"))
 
 
 @functools.cache
@@ -80,6 +81,7 @@ def _mend_interpreter() -> None:
     triton = importlib.import_module("triton")
     interpreter = importlib.import_module("triton.runtime.interpreter")
     _use_real_bfloat16(interpreter, triton.language)
+    _patch_once_a_launch(interpreter)
     interpreted = functools.lru_cache(maxsize=None)(interpreter.InterpretedFunction)
     # Triton's own `tl.sum` is a kernel too, and it may have been imported before the variable was set.
     _when_interpreting(triton.JITFunction, "run", lambda self, *a, **k: interpreted(self.fn).run(*a, **k))
@@ -93,9 +95,26 @@ def _when_interpreting(owner: type, name: str, replacement: Any) -> None:
 
     @functools.wraps(original)
     def either(*arguments: Any, **keywords: Any) -> Any:
-        return (replacement if _interpreting() else original)(*arguments, **keywords)
+        return (replacement if is_interpreting() else original)(*arguments, **keywords)
 
     setattr(owner, name, either)
+
+
+def _patch_once_a_launch(interpreter: Any) -> None:
+    """The interpreter patches Triton's language at every call inside a kernel, which takes most of its time."""
+    patch, run = interpreter._patch_lang, interpreter.InterpretedFunction.run
+    patched: dict[int, Any] = {}
+
+    def patch_once(function: FunctionType) -> Any:
+        if id(function.__globals__) not in patched:
+            patched[id(function.__globals__)] = patch(function)
+        return patched[id(function.__globals__)]
+
+    def launch(*arguments: Any, **keywords: Any) -> Any:
+        patched.clear()
+        return run(*arguments, **keywords)
+
+    interpreter._patch_lang, interpreter.InterpretedFunction.run = patch_once, launch
 
 
 def _use_real_bfloat16(interpreter: Any, language: Any) -> None:

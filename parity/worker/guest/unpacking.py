@@ -92,6 +92,8 @@ class _Unpacker:
         for owner, found in zip(self.contents.owners, self._owners):
             if owner.names is not None:
                 self._remove(found, (self.contents.names & vars(found).keys()) - owner.names)
+        for name, value in self._load(self.contents.stand_ins, "an entry of sys.modules").items():
+            self.visit.stand_in(name, value)
         return self._load(self.contents.thing, "the function")
 
     def _compare(self) -> dict[int, Binding]:

@@ -51,7 +51,14 @@ class Visit:
         if origin_of(owner) is not Origin.OWN:
             _drop_compiled()
             self._undo.callback(_drop_compiled)
-            self._undo.callback(_put, owner, name, previous)
+        self._undo.callback(_put, owner, name, previous)
+
+    def stand_in(self, name: str, value: Any) -> None:
+        """Puts something else in the place of a module."""
+        if name in sys.modules:
+            self._undo.callback(sys.modules.update, {name: sys.modules[name]})
+        self._undo.callback(sys.modules.pop, name, None)
+        sys.modules[name] = value
 
     @staticmethod
     def _drop_modules(before: dict[str, Any]) -> None:
@@ -111,10 +118,16 @@ def _unpatch(snapshots: list[tuple[Any, dict[str, Any]]]) -> None:
     for owner, before in snapshots:
         for name in [name for name, value in list(vars(owner).items()) if before.get(name, ABSENT) is not value]:
             value, previous = vars(owner)[name], before.get(name, ABSENT)
-            swapped = callable(previous) and not name.startswith("_") and callable(value) and address_of(value)
-            if swapped or maker(value) is Origin.OWN:
+            if _is_swap(name, previous, value) or maker(value) is Origin.OWN:
                 _put(owner, name, previous)
                 _drop_compiled()
+
+
+def _is_swap(name: str, previous: Any, value: Any) -> bool:
+    """Whether one public function was put in the place of another, and does not merely wrap it."""
+    if name.startswith("_") or not (callable(previous) and callable(value)):
+        return False
+    return bool(address_of(value)) and getattr(value, "__wrapped__", None) is not previous
 
 
 def _drop_compiled() -> None:
