@@ -1,5 +1,6 @@
 """A worker runs the code that its caller has at that moment, or says what it cannot have."""
 
+import collections
 import functools
 import importlib
 import json
@@ -52,6 +53,7 @@ def dtype(): return torch.zeros(1).dtype
 def imported():
     from others import STEP
     return STEP
+def dotted(): return others.STEP
 def fallback():
     try: import others
     except ImportError: return "slow"
@@ -110,7 +112,7 @@ def mine(request, tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.getbasetemp() / request.param
     folder.mkdir(exist_ok=True)
     name, others = (f"{stem}_{request.param[0]}" for stem in ("mine", "others"))
-    (folder / f"{name}.py").write_text(MINE.replace("others", others))
+    (folder / f"{name}.py").write_text(MINE.replace("others", others) + f"import {others}")
     (folder / f"{others}.py").write_text("STEP = 1")
     monkeypatch.syspath_prepend(folder)
     module = importlib.import_module(name)
@@ -134,6 +136,7 @@ PATCHES = {
     "optional": lambda patch, mine: patch.delattr(mine.Scaled, "factor"),
     "gradient": lambda patch, mine: patch.setattr(mine.Twice, "backward", staticmethod(lambda ctx, x: x)),
     "imported": lambda patch, mine: patch.setattr(mine.others, "STEP", 2),
+    "dotted": lambda patch, mine: patch.setattr(mine.others, "STEP", 2),
     "fallback": lambda patch, mine: patch.setitem(sys.modules, mine.others.__name__, None),
     "softmax": lambda patch, mine: patch.setattr(F, "log_softmax", wrapped(F.log_softmax)),
     "by_name": lambda patch, mine: patch.setattr(F, "relu", torch.abs),
@@ -190,6 +193,8 @@ def test_a_file_that_was_edited_after_its_import_does_not_count(edit, mine, ther
 def test_local_things_travel_and_keep_their_identity(there):
     lock, log, weight, calls = threading.Lock(), logging.getLogger("local"), torch.ones(2), []
 
+    pair = collections.namedtuple("Pair", "first second")
+
     class Local(torch.nn.Linear):
         def forward(self, depth):
             return super().extra_repr() if not depth else self(depth - 1)
@@ -198,7 +203,7 @@ def test_local_things_travel_and_keep_their_identity(there):
         with lock:
             log.debug("called")
             F.relu(given)
-            return given is weight, len(calls), Local(1, 2)(3), function.__name__
+            return given is weight, len(calls), pair(1, 2), Local(1, 2)(3), function.__name__
 
     with mock.patch.object(F, "relu", lambda x: calls.append(x)):
         assert there(functools.partial(function, weight)) == repr(function(weight))

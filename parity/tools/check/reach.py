@@ -62,6 +62,7 @@ class Reach(Sketcher):
         super().__init__()
         self.places: dict[int, Place] = {}
         self.names = set(IMPLICIT)
+        self._near_names = set(IMPLICIT)
         self.stand_ins: dict[str, Any] = {}  # what a test has put in sys.modules, such as None to stop an import
         self._objects: dict[tuple[int, bool], Any] = {}  # by id, and whether it was met as near
         self._holders: Counter[int] = Counter()
@@ -89,6 +90,7 @@ class Reach(Sketcher):
         if type(value) in PLAIN:
             if type(value) is str and self.deep:
                 self.names.add(value)
+                self._near_names.add(value)
             return value
         if issubclass(type(value), ModuleType) and (self.deep or origin_of(value) is Origin.FRAMEWORK):
             self._place(vars(value), self.deep).open = True
@@ -123,14 +125,21 @@ class Reach(Sketcher):
         for definition in definitions:
             self._follow(definition)
         for place in [each for each in self.places.values() if each.open]:
-            is_whole = place.kind and place.origin is not Origin.FRAMEWORK
-            names = place.namespace.keys() if is_whole else place.namespace.keys() & self.names
+            if place.origin is Origin.FRAMEWORK:
+                names = place.namespace.keys() & self.names
+            else:
+                names = place.namespace.keys() if place.kind else place.namespace.keys() & self._near_names
             for name in sorted(names - place.found.keys()):
                 self._bind(place, name)
         return self._size() != before
 
     def _size(self) -> list[int]:
-        return [len(self._objects), len(self.names), sum(each.open for each in self.places.values())]
+        return [
+            len(self._objects),
+            len(self.names),
+            len(self._near_names),
+            sum(each.open for each in self.places.values()),
+        ]
 
     def _follow(self, definition: Any) -> None:
         address = address_of(definition)
@@ -161,18 +170,29 @@ class Reach(Sketcher):
             return
         mentions, place = _mentions(function.__code__), self._place(namespace)
         self.names |= mentions.names
+        self._near_names |= mentions.names
         self._fillers.append(mentions)
         place.open |= bool(mentions.globals & {"globals", "eval"})
         for name in _imported(mentions, namespace):
             module: Any = sys.modules[name]
             if issubclass(type(module), ModuleType):
-                self._place(vars(module)).open = True
+                self._place(vars(module)).open |= not _is_library(module)
+                self._ask(module, mentions.names, set())
             elif module is None or is_mock(module) or type(module) is SimpleNamespace or maker(module) is Origin.OWN:
                 self.stand_ins[name] = module
                 self(module)
         for name in sorted(mentions.globals):
             is_builtin = name not in namespace and source is Origin.OWN
             self._bind(self._place(vars(builtins)) if is_builtin else place, name)
+            self._ask(namespace.get(name), mentions.names, set())
+
+    def _ask(self, module: Any, names: frozenset[str], asked: set[int]) -> None:
+        """Of a library's modules, only what one function names counts. Any name would lead to most of them."""
+        if _is_library(module) and id(module) not in asked:
+            asked.add(id(module))
+            for name in sorted(names & vars(module).keys()):
+                self._bind(self._place(vars(module)), name)
+                self._ask(vars(module)[name], names, asked)
 
     def _bind(self, place: Place, name: str) -> None:
         if name in place.found or name not in place.namespace or name in BOOKKEEPING:
@@ -181,7 +201,8 @@ class Reach(Sketcher):
         is_module = issubclass(type(value), ModuleType)
         if deep or is_module or is_plain(value) or callable(value) or is_mock(value) or type(value) in MEMBERS:
             self._own = False
-            place.found[name] = Found(value, self(value, deep), self._own)
+            is_asked = place.origin is Origin.LIBRARY and place.kind is None and _is_library(value)
+            place.found[name] = Found(value, (Sketcher() if is_asked else self)(value, deep), self._own)
             self._draw_near(name, value, place)
 
     def _draw_near(self, name: str, value: Any, place: Place) -> None:
@@ -203,6 +224,10 @@ def is_importable(namespace: dict[str, Any]) -> bool:
     while frame and not (frame.f_globals is namespace and frame.f_code.co_name == "<module>"):
         frame = frame.f_back
     return name != "__main__" and bool(namespace.get("__file__")) and frame is None
+
+
+def _is_library(value: Any) -> bool:
+    return issubclass(type(value), ModuleType) and origin_of(value) is Origin.LIBRARY
 
 
 def _is_stateful(value: Any) -> bool:

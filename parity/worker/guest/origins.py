@@ -15,7 +15,7 @@ FRAMEWORKS = {"torch", "triton", "jax", "jaxlib", "tensorflow", "keras", "tf_ker
 TOOLS = {"pytest", "_pytest", "pluggy", "cloudpickle", "parity"}
 PYTHON = (os.path.dirname(os.__file__) + os.sep, sysconfig.get_path("platstdlib") + os.sep, "<frozen")
 PARITY = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
-GENERATED = ("namedtuple_", "pybind11_", "nanobind", "_cython_")  # the modules that such code claims
+GENERATED = ("pybind11_", "nanobind", "_cython_")  # the modules that such code claims
 PLAIN = (type(None), bool, int, float, complex, str, bytes)
 
 
@@ -44,6 +44,8 @@ def _origin(name: str, file: str) -> Origin:
         return Origin.FRAMEWORK
     if name.startswith(GENERATED):
         return Origin.FRAMEWORK
+    if name.startswith("namedtuple_"):
+        return Origin.LIBRARY
     if name == "__main__":
         return Origin.OWN
     if {"site-packages", "dist-packages"} & set(file.split(os.sep)):
