@@ -6,14 +6,15 @@ import math
 import sys
 import time
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..calls import Caller, Prepared
 from ..outputs import VALUE
-from ..runtime import Evaluate, Runtime, Tensors, runtime_of, without_gradients
-from ..wire import Outcome, Output, Request, pack
+from ..runtime import Evaluate, Runtime, Tensors, runtime_of
+from ..wire import UNTENSORED, Outcome, Output, Request, pack
 from .differences import by_differences
 from .order import DESCRIBE, FUNCTION, Order, Unavailable, gradient_of
 from .pair import Pair
@@ -35,14 +36,19 @@ class _Part(NamedTuple):
     dtype: str
 
 
+class _Program(NamedTuple):
+    prepared: Prepared
+    parts: list[_Part]  # of its last result; a compiled one has the same each time
+
+
 class PairedCaller(Caller):
     """A request's `setup` defines `pair`, and its `order` says which side to call, and how."""
 
     def __init__(self, runtime: Runtime, namespace: dict[str, Any]) -> None:
         super().__init__(runtime, {**namespace, "Pair": Pair})
         self._runtimes: dict[str, Runtime] = {}
-        self._order, self._parts = Order(DESCRIBE), [_Part(VALUE, (), "")]
-        self._compiled: set[Any] = set()  # the shapes that JAX has met
+        self._order = Order(DESCRIBE)
+        self._programs: dict[Any, _Program] = {}
 
     @property
     def pair(self) -> Pair:
@@ -58,15 +64,16 @@ class PairedCaller(Caller):
             self._prepare_jax(request)
         self.pair.move(order.side, order.device)
         start = time.process_time()
-        outcome = super()._once(request, context)
-        return outcome._replace(outputs=self._parted(outcome.outputs), seconds=time.process_time() - start)
+        with np.errstate(all="ignore"):
+            outcome = super()._once(request, context)
+        parts = self._programs[self._key(request)].parts
+        return outcome._replace(outputs=_parted(outcome.outputs, parts), seconds=time.process_time() - start)
 
     def _prepare_jax(self, request: Request) -> None:
         """The first call on new shapes compiles, so it is made once before the call that is timed."""
-        types = tuple((each["shape"], each["dtype"]) for each in request.inputs.values())
-        sys.modules["jax"].config.update("jax_enable_x64", any(dtype == "float64" for _, dtype in types))
-        if request.timed and (key := (self._order, types)) not in self._compiled:
-            self._compiled.add(key)
+        has_float64 = any(each["dtype"] == "float64" for each in request.inputs.values())
+        sys.modules["jax"].config.update("jax_enable_x64", has_float64)
+        if request.timed and self._key(request) not in self._programs:
             super()._once(request, "")
 
     def _runtime(self, framework: str, device: str) -> Runtime:
@@ -91,42 +98,50 @@ class PairedCaller(Caller):
         parameter = self.pair.parameters[self._order.side].get(name)
         return tensor if parameter is None else self.runtime.assigned(parameter, tensor)
 
+    def _set_up(self, request: Request) -> None:
+        if request.setup != self._setup:
+            self._programs.clear()
+        super()._set_up(request)
+
+    def _key(self, request: Request) -> Any:
+        compiles = request.mode != "eager" or self._order.framework == "jax"
+        types = compiles and tuple((each["shape"], each["dtype"]) for each in request.inputs.values())
+        return self._order._replace(lot=0), request.differentiable, request.mode, types
+
     def _prepare(self, request: Request) -> Prepared:
-        types = request.mode != "eager" and [(each["shape"], each["dtype"]) for each in request.inputs.values()]
-        key = self._order, request.differentiable, request.setup, request.mode, types
-        if self._prepared is None or self._prepared.key != key:
+        if (key := self._key(request)) not in self._programs:
+            parts: list[_Part] = []
             modules = self.pair.holdings[self._order.side].modules  # a runtime looks for them among the globals
-            program = {"call": self._forward, **{f"module{number}": each for number, each in enumerate(modules)}}
-            exec(ENTRY, program)
-            self._prepared = Prepared(key, program["forward"], self._evaluator(request, program["forward"]))
-        return self._prepared
+            scope = {"call": partial(self._forward, parts), **{f"module{n}": each for n, each in enumerate(modules)}}
+            exec(ENTRY, scope)
+            prepared = Prepared(key, scope["forward"], self._evaluator(request, scope["forward"]))
+            self._programs[key] = _Program(prepared, parts)
+        return self._programs[key].prepared
 
     def _evaluator(self, request: Request, forward: Any) -> Evaluate:
-        if self._order.framework != "numpy":
-            return super()._evaluator(request, forward)
-
-        def evaluate(arrays: Tensors, upstream: Any) -> tuple[Any, Tensors]:
-            with np.errstate(all="ignore"):
-                if request.differentiable:
-                    return by_differences(forward, arrays, request.differentiable, upstream)
-                return without_gradients(forward)(arrays, upstream)
-
-        return evaluate
+        framework, names = self._order.framework, request.differentiable
+        if framework == "numpy" and names:
+            return lambda arrays, upstream: by_differences(forward, arrays, names, upstream, self._order.lot)
+        usual = super()._evaluator(request, forward)
+        is_traceable = not any(each["dtype"] in UNTENSORED for each in request.inputs.values())
+        if framework != "jax" or not names or not is_traceable:
+            return usual
+        return _jitted_if_possible(self.runtime.differentiate(forward, names, "compiled"), usual)
 
     def _gradients(self, request: Request, gradients: Tensors) -> Tensors:
         if self._order.framework == "numpy":
             return gradients
         return {gradient_of(name): each for name, each in gradients.items() if each is not None}
 
-    def _forward(self, tensors: Tensors) -> Any:
-        """The result as one tensor, which the runtime can differentiate."""
+    def _forward(self, made: list[_Part], tensors: Tensors) -> Any:
+        """The result as one tensor, which the runtime can differentiate. `made` is told of its parts."""
         order = self._order
         if order.in_place and order.framework == "torch":  # which refuses to write to a leaf
             tensors = {name: x.clone() if getattr(x, "requires_grad", False) else x for name, x in tensors.items()}
         with widened(order.framework) if order.widened else nullcontext():
             result = self.pair.call(order.side, tensors)
         parts = self._tensors(self._chosen(result))
-        self._parts = [_Part(name, tuple(each.shape), self.runtime.dtype_of(each)) for name, each in parts.items()]
+        made[:] = [_Part(name, tuple(each.shape), self.runtime.dtype_of(each)) for name, each in parts.items()]
         return self.runtime.joined(list(parts.values())) if len(parts) > 1 else next(iter(parts.values()))
 
     def _chosen(self, result: Any) -> Any:
@@ -150,10 +165,25 @@ class PairedCaller(Caller):
             raise NotATensor(f"its result is {type(result).__name__}, which holds no number")
         return parts if len(parts) > 1 else {VALUE: parts.popitem()[1]}
 
-    def _parted(self, outputs: dict[str, Output]) -> dict[str, Output]:
-        """With the value cut into the result's own arrays again."""
-        if len(self._parts) == 1:
-            return outputs
-        ends = np.cumsum([math.prod(part.shape) for part in self._parts])
-        pieces = np.split(outputs.pop(VALUE).array, ends[:-1])
-        return {part.name: Output(x.reshape(part.shape), part.dtype) for part, x in zip(self._parts, pieces)} | outputs
+
+def _parted(outputs: dict[str, Output], parts: list[_Part]) -> dict[str, Output]:
+    """With the value cut into the result's own arrays again."""
+    if len(parts) == 1:
+        return outputs
+    ends = np.cumsum([math.prod(part.shape) for part in parts])
+    pieces = np.split(outputs.pop(VALUE).array, ends[:-1])
+    return {part.name: Output(x.reshape(part.shape), part.dtype) for part, x in zip(parts, pieces)} | outputs
+
+
+def _jitted_if_possible(jitted: Evaluate, eager: Evaluate) -> Evaluate:
+    """JAX compiles a whole function far sooner than each of its operations, and training runs it so."""
+    errors, chosen = sys.modules["jax"].errors, [jitted]
+
+    def evaluate(tensors: Tensors, upstream: Any) -> tuple[Any, Tensors]:
+        try:
+            return chosen[0](tensors, upstream)
+        except (errors.JAXTypeError, errors.JAXIndexError):  # it needs concrete numbers
+            chosen[0] = eager
+            return eager(tensors, upstream)
+
+    return evaluate

@@ -16,7 +16,7 @@ from .sides import Side
 from .trials import USUAL, Trial, Way
 from .truth import Truth
 
-BATCH_ELEMENTS = 1 << 20
+BATCH_ELEMENTS = 1 << 16  # each of which may be kept for every nudge
 HOPELESS = 1000  # budgets, which no further nudges will make up
 CLEARLY = 8  # budgets
 UNSTABLE = 64  # budgets of a stable reference
@@ -50,7 +50,7 @@ class Examiner:
         for trial in trials:
             batch.append(trial)
             elements += self.oracle.signature.elements(trial.sizes)
-            if elements >= BATCH_ELEMENTS // 16:  # an output may be measured that often
+            if elements >= BATCH_ELEMENTS:
                 yield from self._verdicts(batch)
                 batch, elements = [], 0
         yield from self._verdicts(batch)

@@ -11,6 +11,7 @@ from ....execution.pool import Pool
 from ....model.formats import FORMATS
 from ....worker.paired.order import (
     DESCRIBE,
+    FRAMEWORKS,
     FUNCTION,
     REFERENCE,
     Argument,
@@ -130,8 +131,11 @@ def _alike(one: Outcome, other: Outcome) -> bool:
 
 
 def _function(loaded: Loaded, asked: Asked, device: str) -> Side:
-    declared, usual = asked.backend(asked.framework), loaded.reference.order.framework
-    frameworks = [declared] if declared else _frameworks(usual, loaded.told.mentions[FUNCTION])
+    declared, told = asked.backend(asked.framework), loaded.told
+    others = [name for name in FRAMEWORKS if name in told.versions and name != "numpy"]  # which would skip gradients
+    frameworks = (
+        [declared] if declared else dict.fromkeys(_frameworks(told.framework, told.mentions[FUNCTION]) + others)
+    )
     side = loaded.reference.but(side=FUNCTION, in_place=asked.in_place)
     sides = [side.but(framework=each, device="cpu" if each == "numpy" else device) for each in frameworks]
     side = _first_that_runs(sides, loaded)

@@ -29,6 +29,7 @@ class Call:
     context: str = ""
     mode: Mode = "eager"
     timed: bool = False
+    lot: int = 0
 
     def on(self, inputs: Arrays) -> "Call":
         """The same call, with these of its inputs changed."""
@@ -80,6 +81,6 @@ class Side:
             call.memory,
             self.setup,
             contexts=(call.context,) if call.context else (),
-            order=self.order._asdict(),
+            order=self.order._replace(lot=call.lot)._asdict(),
             timed=call.timed,
         )

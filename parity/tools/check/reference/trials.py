@@ -1,6 +1,7 @@
 """The inputs on which a function is tried, and the ways in which it is called on them."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -60,7 +61,8 @@ class Trial:
 
     def call(self, signature: Signature, way: Way = USUAL) -> Call:
         dtypes, gradients = signature.dtypes(self.dtype), signature.gradients
-        return Call(self.inputs, dtypes, gradients, self.upstream, way.memory, way.context, timed=SIZES in self.topics)
+        timed, lot = SIZES in self.topics, zlib.crc32(f"{self.family} {self.variant}".encode())
+        return Call(self.inputs, dtypes, gradients, self.upstream, way.memory, way.context, timed=timed, lot=lot)
 
     def name(self, way: Way) -> str:
         """As it stands in a check's id."""

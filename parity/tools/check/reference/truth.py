@@ -78,7 +78,8 @@ class Truth:
     def _steepness(self) -> float:
         """A gradient often takes the exponential of a rounded number that is as large as the loss."""
         loss = max(largest(each) for name, each in self.exact.items() if not name.startswith(GRADIENT))
-        return 0 if self.trial.ordinary else RESULT_ROUNDINGS * self.precision.u_sum * min(loss, LARGEST_EXPONENT)
+        u = self.precision.format.u / 4 if self.precision.coarse else self.precision.u_sum
+        return 0 if self.trial.ordinary else RESULT_ROUNDINGS * u * min(loss, LARGEST_EXPONENT)
 
     @np.errstate(all="ignore")
     def span(self, name: str, actual: Array, dtype: str, stable: bool = False) -> Span:
