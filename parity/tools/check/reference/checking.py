@@ -56,15 +56,15 @@ def _light(verdict: Verdict) -> Verdict:
 
 
 def check(pairing: Pairing, whole: bool) -> Checked:
-    """Unless `whole`, the largest sizes are skipped once there is a fault that must block."""
+    """Unless `whole`, it skips what could only repeat a fault that must block."""
     asked = pairing.asked
-    checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode))
+    checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode, whole))
     for maker in pairing.makers:
         first = checked.judge(maker.example())
         if first and all(each.reading.kind == "raises" for each in first):  # nothing else would tell more
             return _diagnosed(checked)
         checked.judge(maker.at_usual_sizes(DRAWS[asked.profile]))
-    _at_other_sizes(checked, whole)
+    _at_other_sizes(checked)
     checked.offered.add(leaning.FAMILY)
     if leaning.FAMILY not in asked.without and leaning.FAMILY in (asked.families or [leaning.FAMILY]):
         checked.verdicts += _leanings(checked)
@@ -74,12 +74,12 @@ def check(pairing: Pairing, whole: bool) -> Checked:
     return _diagnosed(checked)
 
 
-def _at_other_sizes(checked: Checked, whole: bool) -> None:
+def _at_other_sizes(checked: Checked) -> None:
     pairing = checked.pairing
     growth = Growth(pairing.signature, pairing.loaded.told.numbers[FUNCTION], pairing.asked.profile, pairing.compiles)
     usual, *others = pairing.makers
     for steps in growth.waves():
-        if not whole and any(each.standing == "wrong" and each.severity == "high" for each in checked.verdicts):
+        if checked.examiner.can_stop:
             steps = [step for step in steps if max(step.sizes.values()) <= HARD[-1]]
         trials = [trial for step in steps for trial in usual.at(step.sizes, step.name, step.hard)]
         for maker in others:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from .trials import USUAL, Trial, Way
 from .truth import Truth
 
 BATCH_ELEMENTS = 1 << 16  # each of which may be kept for every nudge
+BATCH_TRIALS = 32
+ENOUGH = 16  # failures of one kind, after which more that look alike are not followed up
 HOPELESS = 1000  # budgets, which no further nudges will make up
 CLEARLY = 8  # budgets
 UNSTABLE = 64  # budgets of a stable reference
@@ -33,16 +35,25 @@ class Verdict:
     seconds: float = 0.0  # that the reference took
 
 
+class _Failure(NamedTuple):
+    topics: frozenset[str]
+    wrong: frozenset[str]
+
+
 @dataclass
 class Examiner:
     oracle: Oracle
     function: Side
     mode: Mode
+    whole: bool = True  # every answer gets a verdict, even where a fault that must block would explain it
     outside: Counter[str] = field(default_factory=Counter)  # trials beyond the reference's domain, by the reason
     unstable: list[Trial] = field(default_factory=list)  # on which the reference is, and the function is not
     undefined: int = 0  # trials on which a gradient of the reference is not finite
     excused: set[str] = field(default_factory=set)  # the ways in which the reference does otherwise too
     abandoned: int = 0
+    skipped: int = 0  # answers that such a fault would explain
+    inside: set[str] = field(default_factory=set)  # the families that have a trial in the reference's domain
+    _faults: Counter[_Failure] = field(default_factory=Counter)
 
     def verdicts(self, trials: Iterable[Trial]) -> Iterator[Verdict]:
         batch: list[Trial] = []
@@ -50,10 +61,15 @@ class Examiner:
         for trial in trials:
             batch.append(trial)
             elements += self.oracle.signature.elements(trial.sizes)
-            if elements >= BATCH_ELEMENTS:
+            if elements >= BATCH_ELEMENTS or len(batch) >= BATCH_TRIALS:
                 yield from self._verdicts(batch)
                 batch, elements = [], 0
         yield from self._verdicts(batch)
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether it has met a fault that must block."""
+        return not self.whole and bool(self._faults)
 
     def aside(self) -> "Examiner":
         """One whose trials are not counted here."""
@@ -66,6 +82,7 @@ class Examiner:
         found = self.oracle.truths(trials)
         self.outside.update(each for each in found if isinstance(each, str))
         truths = [each for each in found if isinstance(each, Truth)]
+        self.inside.update(truth.trial.family for truth in truths)
         asked = [(truth, way) for truth in truths for way in truth.trial.ways]
         calls = [replace(truth.trial.call(self.oracle.signature, way), mode=self.mode) for truth, way in asked]
         answers = dict(zip(asked, self.function.outcomes(calls), strict=True))
@@ -79,13 +96,24 @@ class Examiner:
                 yield Verdict(truth.trial, way, "wrong", written)
 
     def _readings(self, answers: dict[tuple[Truth, Way], Outcome]) -> dict[tuple[Truth, Way], Reading]:
-        """A reference that is unstable widens the budget, so the answer is also read without that."""
         readings = {key: read(key[0], outcome, key[1]) for key, outcome in answers.items()}
+        readings = {key: reading for key, reading in readings.items() if not self._is_explained(*key, reading)}
+        self.skipped += len(answers) - len(readings)
         for _ in PAIRS:
             doubted = {truth: each.outcome for (truth, _), each in readings.items() if _is_in_doubt(truth, each)}
             self.oracle.measure(doubted)
             readings |= {key: read(key[0], answers[key], key[1]) for key in readings if key[0] in doubted}
         return readings
+
+    def _is_explained(self, truth: Truth, way: Way, reading: Reading) -> bool:
+        """Measuring its budget would take time, and could add nothing to the report."""
+        if self.whole or reading.kind != "numbers":
+            return False
+        topics = truth.trial.topics_of(way)
+        return (
+            sum(n for each, n in self._faults.items() if each.topics <= topics and reading.wrong <= each.wrong)
+            >= ENOUGH
+        )
 
     def _is_excused(self, truth: Truth, way: Way) -> bool:
         """Whether the reference too does otherwise when it is called in this way."""
@@ -111,7 +139,9 @@ class Examiner:
         if reading.kind == "not finite" and truth.breaks_down:
             return replace(verdict, standing="inherited")
         if reading.kind != "right":
-            return replace(verdict, standing="wrong", severity=_severity(truth, reading))
+            if (severity := _severity(truth, reading)) == "high":
+                self._faults[_Failure(truth.trial.topics_of(way), reading.wrong)] += 1
+            return replace(verdict, standing="wrong", severity=severity)
         if way == USUAL and self._is_unstable(truth):
             if read(truth, reading.outcome, way, stable=True).usage > CLEARLY:
                 return replace(verdict, standing="inherited")
@@ -135,7 +165,7 @@ def _is_in_doubt(truth: Truth, reading: Reading) -> bool:
 
 
 def _severity(truth: Truth, reading: Reading) -> Severity:
-    is_slight = reading.usage < CLEARLY and not truth.precision.coarse
+    is_slight = reading.usage < (2 if truth.precision.coarse else CLEARLY)
     if reading.kind == "numbers" and not reading.problem and truth.precision.upcasts:
         errors = {name: np.abs(reading.outcome.outputs[name].array - truth.exact[name]) for name in reading.wrong}
         bound = INPUT_ROUNDINGS * truth.precision.format.u

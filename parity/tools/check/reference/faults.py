@@ -92,7 +92,7 @@ def _by_topics(wrong: Iterable[Verdict], usual_dtype: str) -> dict[frozenset[str
     """The fewest topics first."""
     groups: dict[frozenset[str], list[Verdict]] = {}
     for each in wrong:
-        topics = each.trial.topics | each.way.topics | ({each.trial.dtype} - {usual_dtype})
+        topics = each.trial.topics_of(each.way) - {usual_dtype}
         groups.setdefault(topics, []).append(each)
     return dict(sorted(groups.items(), key=lambda group: len(group[0])))
 

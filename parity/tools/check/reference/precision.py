@@ -14,6 +14,7 @@ from .signature import Signature
 
 ROUNDINGS = 32  # in float32 and float64, before those of long sums
 HALF_ROUNDINGS = 4
+UNMEASURED = 3  # times those, where the reference's own error in half precision cannot be had
 
 
 class Exact(NamedTuple):
@@ -46,7 +47,8 @@ class Precision:
 
     def noise(self, elements: int) -> float:
         """The relative error that rounding explains in a well-conditioned answer, for inputs of this size."""
-        return (ROUNDINGS + sqrt(elements)) * self.u_sum + self.coarse * HALF_ROUNDINGS * self.format.u
+        half_roundings = HALF_ROUNDINGS * (1 if self.runs else UNMEASURED)
+        return (ROUNDINGS + sqrt(elements)) * self.u_sum + self.coarse * half_roundings * self.format.u
 
 
 def exact_side(reference: Side, signature: Signature, example: Call, ordinary: Arrays) -> Exact:

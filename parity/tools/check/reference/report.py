@@ -153,6 +153,8 @@ def _left_out(checked: Checked) -> Iterator[str]:
     if pairing.asked.in_place:
         yield "a second backward pass (it works in place)"
     yield from (f"{way} (the reference does otherwise there too)" for way in sorted(examiner.excused))
+    if examiner.skipped:
+        yield f"{examiner.skipped:,} checks that could only repeat a finding"
     if examiner.abandoned:
         yield f"{examiner.abandoned:,} checks after the function had crashed or hung"
 
@@ -165,7 +167,7 @@ def _not_checked(checked: Checked) -> Iterator[str]:
     for dimension in signature.sizes if judged else ():
         largest = max((trial.sizes for trial in judged), key=lambda sizes: sizes[dimension])
         yield f"{dimension} over {largest[dimension]:,}"
-    if beyond := sorted(checked.planned.keys() - {trial.family for trial in judged}):
+    if beyond := sorted(checked.planned.keys() - checked.examiner.inside):
         yield f"{', '.join(beyond[:6])}{' and others' * (len(beyond) > 6)} (outside the domain)"
     if idle := [each.name for each in signature.continuous if each.name not in signature.gradients]:
         yield f"the gradient of {', '.join(idle)}"

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from ....adapters.contexts import CONTEXTS
@@ -20,8 +21,10 @@ from .signature import Signature, Sizes
 EXAMPLE, ORDINARY = "example", "ordinary"  # families
 SIZES, STRIDES, UPSTREAMS, NO_GRADIENTS = "some sizes", "strides", "some upstream gradients", "no gradients"  # topics
 VALUE_ONLY = ("no-gradient", "no_grad", "inference_mode", "eval")  # contexts
-ONES = (1.0,)
-_UPSTREAMS = {"zero": (0.0,), "some-zero": (0.0, 1.0, 1.0), "negative": (-2.0, -0.5), "loss-scale": (1024.0,)}
+_PATTERNS = {"zero": [0.0], "some-zero": [0.0, 1.0, 1.0], "negative": [-2.0, -0.5], "loss-scale": [1024.0]}
+# All have one length, so that one compiled program serves them.
+_UPSTREAMS = {name: tuple(islice(cycle(pattern), len(UNEVEN))) for name, pattern in _PATTERNS.items()}
+ONES = (1.0,) * len(UNEVEN)
 _ANYTHING = frozenset((EXAMPLE, marks.PADDING, marks.TARGETS, numbers.LARGE, numbers.SMALL, SIZES))
 _AT_LARGE_SIZES = ("rising", "spiked-last", "scaled-10")
 
@@ -63,6 +66,10 @@ class Trial:
         dtypes, gradients = signature.dtypes(self.dtype), signature.gradients
         timed, lot = SIZES in self.topics, zlib.crc32(f"{self.family} {self.variant}".encode())
         return Call(self.inputs, dtypes, gradients, self.upstream, way.memory, way.context, timed=timed, lot=lot)
+
+    def topics_of(self, way: Way) -> frozenset[str]:
+        """Any dtype but float32 is one too."""
+        return self.topics | way.topics | ({self.dtype} - {"float32"})
 
     def name(self, way: Way) -> str:
         """As it stands in a check's id."""
