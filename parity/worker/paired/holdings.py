@@ -120,7 +120,9 @@ class Holdings:
         attributes = getattr(thing, "__dict__", {})
         self._visit(attributes.get("__wrapped__"), name, depth)
         if callable(thing) or not _is_a_frameworks(thing):
-            self._visit_all({key: each for key, each in attributes.items() if key[:1] != "_"}, name, depth)
+            usual = _usual_settings(thing)
+            chosen = {key: each for key, each in attributes.items() if key[:1] != "_" and key not in usual}
+            self._visit_all(chosen, name, depth)
             self._visit(type(thing), name, depth - 1)
 
 
@@ -133,6 +135,15 @@ def _is_a_frameworks(thing: Any) -> bool:
     """Or Python's own."""
     others = ("keras", "tf_keras", "jaxlib", "optax", "scipy", "triton", "builtins", "logging")
     return _home(thing) in (*FRAMEWORKS, *others, *getattr(sys, "stdlib_module_names", ()))
+
+
+def _usual_settings(thing: Any) -> list[str]:
+    """The integers that a framework's object has by default, such as `ignore_index`. The user has not stated them."""
+    if not (_is_a_frameworks(thing) and isinstance(constructor := type(thing).__init__, FunctionType)):
+        return []
+    defaults = {name: each.default for name, each in inspect.signature(constructor).parameters.items()}
+    numbers = {name: each for name, each in getattr(thing, "__dict__", {}).items() if type(each) is int}
+    return [name for name, number in numbers.items() if defaults.get(name) == number]
 
 
 def _keras_backend() -> str:

@@ -138,13 +138,11 @@ def _subsets(slots: list[_Slot]) -> Iterator[tuple[_Slot, ...]]:
 
 
 def _steps(prober: _Prober, slots: list[_Slot]) -> Iterator[Resize]:
-    """By one, with an integer such as `num_classes`, in pairs, or in multiples of the example's size."""
+    """By one, with an integer such as `num_classes`, or in groups, such as pairs or three views of each row."""
     size = prober.sizes[slots[0]]
     yield dict.fromkeys(slots, 1)
     yield from (dict.fromkeys([*slots, count], 1) for count, number in prober.counts.items() if number == size)
-    for step in dict.fromkeys((2, 4, 8, size)):
-        if step > 1 and size % step == 0:
-            yield dict.fromkeys(slots, step)
+    yield from (dict.fromkeys(slots, step) for step in range(2, size + 1) if size % step == 0)
 
 
 def _related(prober: _Prober, stuck: list[list[_Slot]]) -> Iterator[Resize]:

@@ -76,13 +76,13 @@ def shaped(each: Input, latent: Array, scale: Array | float = 1) -> Array:
         case "fractions":
             return np.asarray(1 / (1 + np.exp(-1.5 * scale * latent)))
         case "probabilities":
-            return np.exp(_log_softmax(scale * latent, each.along))
+            return np.exp(_log_softmax(scale * latent, each.over))
     return projected(each, scale * latent)
 
 
 @np.errstate(all="ignore")
 def projected(each: Input, numbers: Array) -> Array:
-    axis = each.along
+    axis = each.over
     match each.role:
         case "positive":
             return np.asarray(np.abs(numbers))
@@ -97,14 +97,14 @@ def projected(each: Input, numbers: Array) -> Array:
             return _log_softmax(numbers, axis)
         case "directions":
             numbers = np.where(numbers.any(axis, keepdims=True), numbers, 1)
-            return numbers / np.linalg.norm(numbers, axis=axis, keepdims=True)
+            return numbers / np.sqrt(np.square(numbers).sum(axis, keepdims=True))
         case "boxes":
             corners = numbers[..., :2], numbers[..., 2:]
             return np.concatenate((np.minimum(*corners), np.maximum(*corners)), -1)
     return np.asarray(numbers)
 
 
-def _log_softmax(logits: Array, axis: int) -> Array:
+def _log_softmax(logits: Array, axis: tuple[int, ...]) -> Array:
     shifted = logits - logits.max(axis, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 

@@ -130,7 +130,7 @@ class Examiner:
         names = [name for name in outcome.modified if name not in allowed]
         if not (names := [name for name in names if name == UPSTREAM or not self.function.order.in_place]):
             return None
-        told = " and ".join("the upstream gradient" if name == UPSTREAM else f"its input {name}" for name in names)
+        told = " and ".join("the upstream gradient" if name == UPSTREAM else f"its input `{name}`" for name in names)
         return Reading("modifies", outcome, np.inf, problem=Problem("misconduct", f"it writes to {told}"))
 
     def _verdict(self, truth: Truth, way: Way, reading: Reading) -> Verdict:

@@ -17,6 +17,7 @@ from ....report.model import Item, Report, wrong_answer
 from ....runs.findings import Finding
 from ....runs.record import Result, Run, Seen
 from ....worker.paired.order import FUNCTION, GRADIENT
+from ....worker.storage import LAYOUTS
 from ..gate import Gate, decide
 from . import wording
 from .asked import Asked
@@ -152,7 +153,8 @@ def _left_out(checked: Checked) -> Iterator[str]:
     yield from (*pairing.left_out, *pairing.asked.without)
     if pairing.asked.in_place:
         yield "a second backward pass (it works in place)"
-    yield from (f"{way} (the reference does otherwise there too)" for way in sorted(examiner.excused))
+    for way in sorted(examiner.excused):
+        yield (f"the {way} layout" if way in LAYOUTS else way) + " (the reference does otherwise there too)"
     if examiner.skipped:
         yield f"{examiner.skipped:,} checks that could only repeat a finding"
     if examiner.abandoned:

@@ -59,8 +59,9 @@ def _discrete_roles(each: Input) -> Iterator[Input]:
         yield from [replace(each, role="choices")] if _is_additive_mask(numbers) else ()
         return
     if np.isin(numbers, (0, 1)).all():
-        if (axis := _normalised_axis(numbers.astype(float), 0)) is not None and numbers.size > numbers.shape[axis]:
-            yield replace(each, role="one-hot", along=axis)
+        axes = _normalised_axes(numbers.astype(float), 0)
+        if len(axes) == 1 and numbers.size > numbers.shape[axes[0]]:
+            yield replace(each, role="one-hot", along=axes[0])
         yield replace(each, role="binary")
     if np.isin(numbers, (-1, 1)).all():
         yield replace(each, role="signs")
@@ -83,8 +84,8 @@ def _continuous_roles(each: Input) -> Iterator[Input]:
         "directions": numbers**2,
     }
     for role, share in shares.items():
-        if (axis := _normalised_axis(share, slack)) is not None:
-            yield replace(each, role=role, along=axis)
+        if axes := _normalised_axes(share, slack):
+            yield replace(each, role=role, over=axes)
     if numbers.shape[-1:] == (4,) and numbers.size >= 8 and (numbers[..., 2:] > numbers[..., :2]).all():
         yield replace(each, role="boxes")
     if numbers.any() and numbers.min() >= 0:
@@ -94,10 +95,11 @@ def _continuous_roles(each: Input) -> Iterator[Input]:
     yield replace(each, role="values")
 
 
-def _normalised_axis(shares: Array, slack: float) -> int | None:
-    """The last one over which they add up to 1."""
-    axes = (axis for axis in reversed(range(shares.ndim)) if shares.shape[axis] > 1)
-    return next((axis for axis in axes if (np.abs(shares.sum(axis) - 1) <= slack).all()), None)
+def _normalised_axes(shares: Array, slack: float) -> tuple[int, ...]:
+    """The last axis over which they add up to 1, or else the last few together, as in a heatmap."""
+    long = [axis for axis in range(shares.ndim) if shares.shape[axis] > 1]
+    choices = [(axis,) for axis in reversed(long)] + [tuple(long[start:]) for start in range(len(long) - 1)]
+    return next((axes for axes in choices if (np.abs(shares.sum(axes) - 1) <= slack).all()), ())
 
 
 class _Probe:
@@ -182,7 +184,15 @@ class _Probe:
         off = {each.name: np.zeros(each.shape(self.sizes))}
         if self.answer({}) is None:  # it cannot be all 1, as a mask could
             return False
-        return "mask" in each.name.lower() or self.answer(off) == self.answer({**off, **self.others})
+        is_likely = "mask" in each.name.lower() or self.answer(off) == self.answer({**off, **self.others})
+        return is_likely and not self._is_a_target(each)
+
+    def _is_a_target(self, each: Input) -> bool:
+        """Whether the numbers count where it is 0. A Dice loss is constant with no positives, yet masks nothing."""
+        marks = np.indices(each.shape(self.sizes)).sum(0) % 2
+        alike = [other.name for other in self.signature.continuous if other.axes == each.axes]
+        moved = {name: np.where(marks, self.inputs[name], self.others[name]) for name in alike}
+        return self.answer({each.name: marks}) != self.answer({each.name: marks, **moved})
 
 
 def _is_ordered(each: Input) -> bool:

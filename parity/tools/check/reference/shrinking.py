@@ -55,6 +55,8 @@ def _cropped(signature: Signature, trial: Trial, dimension: str) -> Iterator[Tri
     past_a_block = 2 ** (max(now - 2, 1).bit_length() - 1) + 1
     for size in sorted({size for size in (1, 2, 3, now // 2, past_a_block, now - 1) if 0 < size < now}):
         sizes = {**trial.sizes, dimension: size}
+        if signature.has_one_class(sizes) and not signature.has_one_class(trial.sizes):
+            continue
         for from_end in (False, True) if signature.allows(sizes) and (size < now - 1 or now < 20) else ():
             inputs = {x.name: _crop(trial.inputs[x.name], x.shape(sizes), from_end) for x in signature.inputs}
             inputs = signature.rounded(valid(signature, sizes, inputs), trial.dtype)

@@ -49,7 +49,8 @@ class Input:
     axes: tuple[Axis, ...]
     role: Role = "fixed"
     parameter: bool = False
-    along: int = -1  # the axis over which it is normalised, or one-hot
+    along: int = -1  # the axis over which it is one-hot
+    over: tuple[int, ...] = (-1,)  # the axes over which it is normalised
     bound: Axis = field(default_factory=Axis)  # what labels index, lengths reach, or a size tells
     padding: int | None = None  # the label that the reference ignores
     padding_is_stated: bool = False  # by the example or the reference's own code, and not only by its behaviour
@@ -119,6 +120,12 @@ class Signature:
 
     def allows(self, sizes: Sizes) -> bool:
         return all(size > 0 for each in self.inputs for size in each.shape(sizes))
+
+    def has_one_class(self, sizes: Sizes) -> bool:
+        """Which no training has, and libraries take to mean a binary loss. Labels that index rows are no classes."""
+        classes = [each.bound for each in self.inputs if each.role == "labels" and each.bound not in each.axes]
+        classes += [each.axes[each.along] for each in self.inputs if each.role == "one-hot"]
+        return any(axis.dimension and axis.size(sizes) == 1 for axis in classes)
 
     def where(self, dimension: str) -> str:
         """In words."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ....adapters.contexts import CONTEXTS
 from ....model.formats import Array
-from ....runs.severity import Severity
+from ....runs.severity import Severity, rank
 from ....worker.storage import CONTIGUOUS, LAYOUTS
 from ....worker.wire import UPSTREAM
 from . import marks, numbers
@@ -91,7 +91,9 @@ class Maker:
         draft = Draft(self.signature, sizes or self.signature.sizes, f"{self.seed} {draw}")
         for change in changes:
             change(draft)
-        return Trial(family, variant, self.dtype, draft.sizes, self.signature.rounded(draft.inputs, self.dtype))
+        inputs = self.signature.rounded(draft.inputs, self.dtype)
+        severity: Severity = "low" if self.signature.has_one_class(draft.sizes) else "high"
+        return Trial(family, variant, self.dtype, draft.sizes, inputs, severity=severity)
 
     def ordinary(self, draws: range) -> list[Trial]:
         return [self.drawn(ORDINARY, f"draw-{number}", draw=str(number)) for number in draws]
@@ -137,7 +139,8 @@ class Maker:
 
     def _hard(self, hard: Numbers, variant: str, *changes: Change, sizes: Sizes | None = None) -> Trial:
         trial = self.drawn(hard.family, variant, *changes, hard.change, sizes=sizes, draw=hard.family + variant)
-        return replace(trial, topics=frozenset(hard.topics), severity=hard.severity, ordinary=False)
+        severity = max(trial.severity, hard.severity, key=rank)
+        return replace(trial, topics=frozenset(hard.topics), severity=severity, ordinary=False)
 
     def _in_every_way(self, trial: Trial) -> Iterator[Trial]:
         """`loss.backward()` on a sum or mean of the result gives an upstream gradient of 1 that is expanded."""

@@ -7,7 +7,7 @@ import numpy as np
 from ....adapters.contexts import CONTEXTS
 from ....model.formats import FORMATS, Array
 from ....worker.paired.order import GRADIENT
-from ....worker.wire import BREAKDOWNS
+from ....worker.wire import BREAKDOWNS, UPSTREAM
 from .examiner import CLEARLY, Verdict
 from .faults import Fault
 from .signature import Input, Signature
@@ -20,9 +20,9 @@ _ROLES = {
     "positive": "numbers from 0 up",
     "negative": "numbers up to 0",
     "fractions": "numbers from 0 to 1",
-    "probabilities": "probabilities over axis {along}",
-    "log-probabilities": "log-probabilities over axis {along}",
-    "directions": "directions, of length 1 over axis {along}",
+    "probabilities": "probabilities over {over}",
+    "log-probabilities": "log-probabilities over {over}",
+    "directions": "directions, of length 1 over {over}",
     "boxes": "boxes, as two corners",
     "mask": "a mask",
     "binary": "binary, 0 or 1",
@@ -37,7 +37,8 @@ _ROLES = {
 
 
 def assumed(each: Input, signature: Signature) -> str:
-    words = [_ROLES[each.role].format(along=each.along, bound=each.bound)]
+    over = ("axes " if len(each.over) > 1 else "axis ") + " and ".join(map(str, each.over))
+    words = [_ROLES[each.role].format(along=each.along, over=over, bound=each.bound)]
     words += [f"padded with {each.padding}"] * (each.padding is not None)
     words += ["a parameter"] * each.parameter + ["with a gradient"] * (each.name in signature.gradients)
     axes = f"[{' '.join(map(str, each.axes))}]" if each.axes else ""
@@ -125,8 +126,10 @@ def shown(array: Array, dtype: str) -> str:
 
 @np.errstate(all="ignore")
 def hint(verdict: Verdict) -> str:
-    """If a wrong output is a multiple of the right one."""
+    """If it works in place, or a wrong output is a multiple of the right one."""
     reading = verdict.reading
+    if reading.kind == "modifies" and UPSTREAM not in reading.outcome.modified:
+        return "if it is meant to, say so with `in_place=True` or `--in-place`"
     for span in reading.spans if reading.kind == "numbers" else ():
         actual = reading.outcome.outputs[span.output].array.ravel()
         known = np.isfinite(span.budget)

@@ -1,0 +1,92 @@
+"""What a check works out from one example, on the kinds of call that libraries of losses have."""
+
+import pytest
+
+import parity
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def logits(*shape):
+    return torch.randn(*shape, requires_grad=True)
+
+
+def check(function, like, *example, family="example", **options):
+    return parity.check(function, like, example=example, family=family, dtype="float32", **options)
+
+
+def assumed(function, *example):
+    return check(function, function, *example).assumed
+
+
+def test_rows_that_come_in_threes_grow_in_threes():
+    def spread_of_views(rows):
+        return rows.unflatten(0, (3, -1)).var(0).mean()
+
+    assert assumed(spread_of_views, logits(12, 5))[0].startswith("rows[3A B]")
+
+
+def test_a_heatmap_stays_normalised_over_both_its_axes():
+    def divergence(scores, heatmap):
+        return -(heatmap.flatten(1) * scores.flatten(1).log_softmax(1)).sum()
+
+    def shortcut(scores, heatmap):
+        return scores.logsumexp((1, 2)).sum() - (heatmap * scores).sum()
+
+    heatmap = torch.randn(2, 12).softmax(1).view(2, 3, 4)
+    result = check(shortcut, divergence, logits(2, 3, 4), heatmap, family="ordinary")
+    assert result.assumed[1] == "heatmap[A B C] is probabilities over axes 1 and 2"
+    assert result.ok
+
+
+def test_the_target_of_a_dice_loss_is_no_mask_whatever_its_name():
+    def dice(scores, mask):
+        return 1 - 2 * (scores.sigmoid() * mask).sum() / (scores.sigmoid() + mask).sum()
+
+    def masked(scores, kept):
+        return (scores.square() * kept).sum()
+
+    marks = torch.tensor([[1.0, 1, 0], [0, 1, 1]])
+    assert assumed(dice, logits(2, 3), marks)[1] == "mask[A B] is binary, 0 or 1"
+    assert assumed(masked, logits(2, 3), marks)[1] == "kept[A B] is a mask"
+
+
+@pytest.mark.parametrize(("shape", "severity"), [((None, 1), "low"), ((None, 2), "high"), ((1, None), "high")])
+def test_only_a_difference_at_one_class_is_slight(shape, severity):
+    def special(scores, labels):
+        return F.cross_entropy(scores, labels) + any(map(int.__eq__, scores.shape, (size or 0 for size in shape)))
+
+    sizes = ["size-A-1", "size-B-1", "size-B-2"]
+    result = check(special, F.cross_entropy, logits(4, 5), torch.tensor([0, 4, 2, 2]), family=sizes)
+    assert [each.severity for each in result.findings] == [severity]
+    assert result.ok == (severity == "low")
+
+
+def gathered(scores, labels):
+    return -scores.log_softmax(1).gather(1, labels[:, None]).mean()
+
+
+def test_a_stock_modules_default_does_not_ask_for_padding():
+    example, families = (logits(4, 5), torch.tensor([0, 4, 2, 2])), ["example", "labels"]
+    result = check(gathered, torch.nn.CrossEntropyLoss(), *example, family=families)
+    assert result.ok
+    assert result.left_out[0].startswith("padding (the reference ignores -100")
+    assert not check(gathered, torch.nn.CrossEntropyLoss(ignore_index=-1), *example, family="padded")
+
+
+def test_a_function_that_writes_to_its_input_is_told_how_to_declare_it():
+    def overwrites(scores):
+        loss = scores.sum()
+        scores.data.zero_()
+        return loss
+
+    (finding,) = check(
+        overwrites, lambda scores: scores.sum(), logits(3, 4), family="ordinary", without="second-backward"
+    ).findings
+    assert "in_place=True" in finding.facts["hint"]
