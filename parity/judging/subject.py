@@ -18,7 +18,7 @@ Restate = Callable[[Case], Case] | None
 
 class Subject:
     def __init__(self, case: Case) -> None:
-        self.case, self._head = case, case.head
+        self.case, self.head = case, case.head
         self._expectations: dict[Causes, Expectation] = {}
         self._conditions: dict[Restate, dict[Cause, bool]] = {}
 
@@ -33,7 +33,7 @@ class Subject:
         if unknown := [entry for entry in entries if entry not in holds]:
             holds |= dict.fromkeys(unknown, False)
             with np.errstate(all="ignore"):
-                for block in map(restate, blocks(self._head)) if restate else blocks(self._head):
+                for block in map(restate, blocks(self.head)) if restate else blocks(self.head):
                     holds |= {entry: True for entry in unknown if holds[entry] or entry.when(block)}
         return tuple([entry for entry in entries if holds[entry]])
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import autograd.numpy as np
+
 from .cross_entropy import from_logits
 from .loss import LABELS, REALS, Array, Form, Loss, Per, differentiable
-from .steps import linear
 
 CHUNK = 3  # rows, where a framework is told to work in chunks
 
 
 def linear_cross_entropy(hidden: Array, linear_weight: Array, target: Array, linear_bias: Array = 0) -> Array:
-    return from_logits(linear(hidden, linear_weight, linear_bias), target)
+    return from_logits(np.matmul(hidden, np.transpose(linear_weight)) + linear_bias, target)
 
 
 _FORM = Form(

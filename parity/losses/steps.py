@@ -29,16 +29,14 @@ def softplus(x: Array) -> Array:
     return np.where(positive, x, 0) + np.log1p(np.exp(np.where(positive, -x, x)))
 
 
-def norm(x: Array) -> Array:
-    """Each row's Euclidean length. No square overflows or underflows, and at 0 the gradient is 0."""
+def norm(x: Array, p: float = 2) -> Array:
+    """Each row's length, by default the Euclidean one. No power overflows, and at 0 the gradient is 0."""
+    if p == np.inf:
+        return np.max(magnitude(x), axis=-1)
     largest = np.max(np.abs(getval(x)), axis=-1, initial=0)
-    scale = np.where(largest == 0, 1, largest)
-    return largest * np.sqrt(np.sum((x / scale[..., None]) ** 2, axis=-1) + (largest == 0))
-
-
-def linear(hidden: Array, weight: Array, bias: Array = 0) -> Array:
-    """A layer's output. Its weight has a row for each class."""
-    return np.matmul(hidden, np.transpose(weight)) + bias
+    scale = np.ldexp(np.ones_like(largest), np.frexp(largest)[1] - 1)  # a power of two, so it changes no rounding
+    total = np.sum(magnitude(x / scale[..., None]) ** p, axis=-1)
+    return (largest > 0) * scale * (total + (largest == 0)) ** (1 / p)
 
 
 def _log_softmax(x: Array) -> Array:

@@ -3,20 +3,9 @@
 from __future__ import annotations
 
 import autograd.numpy as np
-from autograd.tracer import getval
 
 from .loss import REALS, Array, Form, Formula, Loss, Per, differentiable
-from .steps import magnitude
-
-
-def p_norm(x: Array, p: float) -> Array:
-    """Each row's length. No power overflows, and at 0 the gradient is 0."""
-    if p == np.inf:
-        return np.max(magnitude(x), axis=-1)
-    largest = np.max(np.abs(getval(x)), axis=-1, initial=0)
-    scale = np.ldexp(np.ones_like(largest), np.frexp(largest)[1] - 1)  # a power of two, so it changes no rounding
-    total = np.sum(magnitude(x / scale[..., None]) ** p, axis=-1)
-    return (largest > 0) * scale * (total + (largest == 0)) ** (1 / p)
+from .steps import norm
 
 
 def hinge(length: Formula, anchor: Array, positive: Array, negative: Array, margin: float, swap: bool) -> Array:
@@ -30,7 +19,7 @@ def hinge(length: Formula, anchor: Array, positive: Array, negative: Array, marg
 def triplet_margin(
     anchor: Array, positive: Array, negative: Array, margin: float = 1, p: float = 2, eps: float = 0, swap: bool = False
 ) -> Array:
-    return hinge(lambda difference: p_norm(difference + eps, p), anchor, positive, negative, margin, swap)
+    return hinge(lambda difference: norm(difference + eps, p), anchor, positive, negative, margin, swap)
 
 
 _EMBEDDINGS = differentiable(REALS)

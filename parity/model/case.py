@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import ParityError
 from ..losses import LOSSES
-from ..losses.steps import linear
 from ..worker.wire import Mode
 from .formats import FORMATS, Array, Format
+from .products import product
 
 # Every upstream gradient repeats these values: uneven, of both signs, and exact in bfloat16.
 UPSTREAM = np.array([12, -20, 7, 25, -9, 18, 5, -14, 29, 11, -6, 22, 15]) / 16
@@ -169,7 +169,7 @@ class Case(NamedTuple):
             return self
         inputs = dict(self.inputs)
         with np.errstate(all="ignore"):
-            logits = linear(inputs.pop("hidden"), inputs.pop("linear_weight"), inputs.pop("linear_bias", 0))
+            logits = product(inputs.pop("hidden"), inputs.pop("linear_weight").T) + inputs.pop("linear_bias", 0)
         return self._replace(loss=loss, inputs={"prediction": logits, **inputs})
 
     @property

@@ -69,7 +69,7 @@ DEFECTS = (
     defect(
         "chunked-gradient-in-half",
         "With `options`, the gradients of the weight and the bias are added up in half precision, whatever "
-        "`acc_dtype` says, so over many chunks they stop growing.",
+        "`acc_dtype` says, so over many chunks they stop growing. Here the weight's is 512 in size, not 1,536.",
         (TORCH,),
         lambda case: _chunked(case) and case.format.half and _chunks(case) > FEW,
         Effect(rules=lambda case, rules: rules._replace(lost_over_rows=_share_lost(case))),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from autograd.extend import defvjp, primitive
 
-from ...losses.triplet_margin import p_norm
+from ...losses.steps import norm
 from ...model.case import Case
 from ...model.formats import FORMATS, Array
 from ...model.nonfinite import NAN, overflowing
@@ -69,7 +69,7 @@ def _slopes_leave_float16(case: Case, _: Rules, terms: Terms) -> Terms:
     """A distance's gradient is formed as difference^(p-1) * (upstream / distance^(p-1))."""
     gradients, p = dict(terms.gradients), degree(case)
     for pair in pairs(case, _eps(case)):
-        power, divisor = np.abs(pair.difference) ** (p - 1), p_norm(pair.difference, p)[..., None] ** (p - 1)
+        power, divisor = np.abs(pair.difference) ** (p - 1), norm(pair.difference, p)[..., None] ** (p - 1)
         slope = np.nan_to_num(power / divisor)
         underflow = np.minimum(np.nan_to_num(FLOAT16.tiny * (1 + slope) / divisor), 3 * slope)
         lost = np.where(divisor > NEARLY_LARGEST, slope, underflow)

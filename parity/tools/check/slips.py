@@ -20,7 +20,7 @@ from .judge import wanted
 
 def explanation(judge: Judge, answers: list[tuple[Subject, Observation]], right: list[Subject]) -> str:
     """The simplest causes that give most of a kernel's wrong answers and spoil none of its right ones, if any."""
-    for causes in _hypotheses([subject.case for subject, _ in answers]):
+    for causes in _hypotheses([subject.head for subject, _ in answers]):
         exactly = causes[0].suspect.aspect is not Aspect.ROUNDING
         misses = (not _fits(judge, subject, kernel, causes, exactly) for subject, kernel in answers)
         # A few may be wrong for the stock function's reasons as well.
@@ -52,7 +52,7 @@ def _complexity(causes: Causes) -> tuple[float, int]:
 @np.errstate(all="ignore")
 def _acting(case: Case, causes: Causes) -> Causes:
     """Those that are possible on the case, as the earlier ones restate it."""
-    acting, case = [], case.head
+    acting = []
     for cause in causes:
         if cause.possible(case):
             acting.append(cause)
@@ -62,7 +62,7 @@ def _acting(case: Case, causes: Causes) -> Causes:
 
 def _guess(judge: Judge, subject: Subject, causes: Causes) -> Expectation | None:
     conventions = subject.applicable(judge.conventions)
-    departures = [cause for cause in _acting(subject.case, causes) if cause not in conventions]
+    departures = [cause for cause in _acting(subject.head, causes) if cause not in conventions]
     try:
         return expect(subject.case, [cause.effect for cause in (*conventions, *departures)])
     except (ValueError, IndexError, AssertionError):  # they mean nothing together for such a case
