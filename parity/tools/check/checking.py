@@ -11,6 +11,7 @@ from ...execution.profiles import Planned
 from ...execution.room import require_room
 from ...execution.runner import Runner
 from ...execution.suite import Progress, environment, selected_devices
+from ...losses import LOSSES
 from ...model.case import Spec, has_labels
 from ...model.formats import FORMATS
 from ...runs.findings import Finding
@@ -98,7 +99,8 @@ def _not_checked(kernel: Kernel, run: Run, specs: list[Spec]) -> Iterator[str]:
     if kernel.selection.families:
         yield f"inputs other than {', '.join(kernel.selection.families)}"
     elif specs:
-        yield f"more than {max(elements(spec) for spec in specs):,} elements (`size` checks a larger input)"
+        larger = "" if LOSSES[specs[0].loss].axes else " (`size` checks a larger input)"
+        yield f"more than {max(elements(spec) for spec in specs):,} elements{larger}"
     if kernel.adapter.facts["interpreted"]:
         yield from interpreted.not_checked(bool(kernel.selection.families))
     if not kernel.ndim and specs:
