@@ -33,6 +33,7 @@ from .tools.check.reference.asked import (
 from .tools.check.reference.host import PairHost, kept_pool
 from .tools.check.reference.naming import label, variable
 from .tools.check.reference.report import against_reference
+from .tools.check.regression import UNNAMED
 from .tools.explain.account import Account
 from .tools.explain.batch import batch
 from .tools.explain.reasoning import account
@@ -162,7 +163,8 @@ def check(
     selection = Selection(impls, (), dtypes, modes, devices, families, profile)
     with Pool(timeout=timeout) as pool:
         loader = parcel.loader(function, pool.scratch)
-        checked = checking.check(Kernel(pool, loader, name, selection, ndim, left_out, seed, declared))
+        kernel = Kernel(pool, loader, name, selection, ndim, left_out, seed, declared)
+        checked = checking.check(kernel, _name_of(function), gate)
     report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__), gate)
     return _result(report, checked.left_out, checked.not_checked)
 
@@ -225,6 +227,12 @@ def explain(
 def _several(names: Any) -> tuple[Any, ...]:
     """One name or dtype, or a list of them."""
     return tuple(names) if isinstance(names, list | tuple | set) else (names,)
+
+
+def _name_of(function: Any) -> str:
+    """For a test to call it by: its own name if it was defined at the top of a module, or else the caller's for it."""
+    name = getattr(function, "__qualname__", "")
+    return name if name.isidentifier() else variable(function, UNNAMED)
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -63,7 +63,7 @@ def _against_stock(arguments: Namespace, selection: Selection, pinned: dict[str,
         kernel = Kernel(
             pool, loader, arguments.like, selection, arguments.ndim, arguments.without, arguments.seed, declared
         )
-        found = check(kernel, arguments.require, bar)
+        found = check(kernel, arguments.function.rpartition(":")[2], gate, arguments.require, bar)
     return of_kernel.report(found, arguments.function, gate)
 
 

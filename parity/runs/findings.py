@@ -73,7 +73,7 @@ def grouped(
             change.specific or change.catalogued or change.kind not in ("fails", "regressed", "changed", "fixed")
         )
         for group in population(implementation).describe(checks, 0 if one_cause else 2):
-            example = min(group.checks, key=lambda check: _size(results[check]))
+            example = min(group.checks, key=lambda check: plainness(results[check]))
             findings.append(
                 Finding(
                     change.kind,
@@ -101,7 +101,7 @@ def _with_one_cause(changes: list[tuple[str, Change]]) -> Iterator[tuple[str, Ch
         yield check, change
 
 
-def _size(result: Result) -> tuple[int, ...]:
+def plainness(result: Result) -> tuple[int, ...]:
     """Clearly wrong, small and plain comes first."""
     size, not_finite = result.seen.size, result.usage == math.inf
     doubts = (

@@ -19,8 +19,10 @@ from ...runs.record import Run
 from ...worker.wire import ABANDONED
 from . import draws, interpreted
 from .adapter import KERNEL
-from .diagnosis import Example, diagnosed
+from .diagnosis import Diagnosis, diagnosed, inherited
+from .gate import Gate
 from .kernel import PADDING, SECOND_BACKWARD, SOFT, Kernel
+from .regression import regression_test
 
 MOST_CRASHES = 5  # each costs a restart
 REFUSALS = {SOFT: f"{SOFT} (it raises on them)", PADDING: f"{PADDING} (it raises on the label -100)"}
@@ -30,15 +32,19 @@ REFUSALS = {SOFT: f"{SOFT} (it raises on them)", PADDING: f"{PADDING} (it raises
 class Checked:
     like: str
     run: Run
-    findings: list[Finding] = field(default_factory=list)
-    examples: dict[str, Example] = field(default_factory=dict)  # by the id of the check that was shrunk
+    diagnoses: list[Diagnosis] = field(default_factory=list)  # of the function's own faults
+    tests: list[str] = field(default_factory=list)  # one for each of those
+    inherited: list[Finding] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # of what the stock function takes
     not_checked: list[str] = field(default_factory=list)  # all else that a pass says nothing about
     takes_bad_labels: bool = False
     doubt: str = ""  # why it cannot pass, whatever is accepted
 
 
-def check(kernel: Kernel, require: Sequence[str] = (), progress: Progress | None = None) -> Checked:
+def check(
+    kernel: Kernel, name: str, gate: Gate, require: Sequence[str] = (), progress: Progress | None = None
+) -> Checked:
+    """`name` is what the user calls the function."""
     specs, modes = kernel.cases(), kernel.selection.modes or ("eager",)
     require_room(specs, [kernel.adapter], kernel.pool.scratch)
     kernel.pool.require(require, [KERNEL])
@@ -64,12 +70,15 @@ def check(kernel: Kernel, require: Sequence[str] = (), progress: Progress | None
         left_out += [f"{name} (it works in place)" for name in (SECOND_BACKWARD, "expanded predictions")]
     if abandoned:
         left_out.append(f"{abandoned:,} checks after the function had crashed or hung {MOST_CRASHES} times")
-    findings, examples = diagnosed(kernel, run)
+    # What is new is diagnosed on its own, so that it cannot hide behind the example of an accepted finding.
+    new, accepted = ([each for each in run.failures if gate.pins(each) == pinned] for pinned in (False, True))
+    diagnoses = diagnosed(kernel, run, new) + diagnosed(kernel, run, accepted)
     return Checked(
         kernel.like,
         run,
-        findings,
-        examples,
+        diagnoses,
+        [regression_test(kernel, each.example, name, number) for number, each in enumerate(diagnoses, 1)],
+        inherited(run),
         left_out,
         list(_not_checked(kernel, run, specs)),
         _takes_bad_labels(kernel, run),

@@ -1,75 +1,114 @@
 """A kernel's findings, each with a small example and, where one is certain, its cause."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from ...adapters.contexts import CONTEXTS
 from ...cases.large import is_large
-from ...cases.shrink import shrink
 from ...execution.plan import case_for
 from ...judging.observation import Observation, Piece
 from ...judging.subject import Subject
-from ...model.case import Case, Check
+from ...model.case import Check
 from ...oracles.comparison import gap
 from ...runs import findings
 from ...runs.changes import symptom
 from ...runs.findings import Finding
-from ...runs.record import RIGHT, Result, Run
-from ...runs.traits import traits
+from ...runs.record import Result, Run
+from ...runs.sample import SAMPLE
+from ...runs.severity import Severity, rank
+from ...runs.traits import Population, traits
 from ...worker.wire import BREAKDOWNS
 from . import draws, slips
 from .adapter import KERNEL
-from .judge import wanted
+from .example import Example, failure_of, smallest
+from .faults import Fault, faults
+from .grading import HIGH, Grader, is_extreme
 from .kernel import Kernel
+from .triggers import is_not_finite, manner
 
 MOST_SHRUNK, MOST_RETRIED, MOST_RESTARTED = 6, 8, 1
 SMALL = 4096  # elements
+NOT_FINITE = "gives NaN or inf where the answer is finite"
 UNSTEADY = "the same input gives other answers from call to call: the function is random, or keeps state"
 
 
-@dataclass
-class Example:
-    """A finding's smallest input."""
-
-    case: Case
-    call: str
-    result: Result
-    stock_error: str
+class Diagnosis(NamedTuple):
+    finding: Finding
+    example: Example
 
 
-def diagnosed(kernel: Kernel, run: Run) -> tuple[list[Finding], dict[str, Example]]:
-    """The findings, and their examples by check."""
-    results = {result.id: result for result in run.results}
-    steady: list[Finding] = []
-    unsteady: list[Finding] = []
-    inherited, examples = [], {}
-    for finding in findings.of_run(run):
-        first = results[finding.example]
-        if finding.kind != "fails":
-            inherited.append(replace(finding, kind="inherited"))
-        elif all(_repeats(kernel, each) for each in _some([results[check] for check in finding.checks])):
-            slip = _slip(kernel, [results[check] for check in finding.checks], run)
-            if not slip and len(steady) + len(unsteady) < MOST_RESTARTED and _is_right_at_first(kernel, first):
-                unsteady.append(finding)
-                continue
-            examples[first.id] = example = _example(kernel, first, shrunk=len(steady) < MOST_SHRUNK)
-            steady.append(_told(finding, example, slip))
-        else:
-            unsteady.append(finding)
-    if unsteady:  # what their checks share is chance
-        checks = [check for finding in unsteady for check in finding.checks]
-        steady.insert(0, replace(unsteady[0], cause=UNSTEADY, traits=[], checks=checks))
-        examples[steady[0].example] = _example(kernel, results[steady[0].example]._replace(context=""), shrunk=False)
-    return steady + inherited, examples
+def inherited(run: Run) -> list[Finding]:
+    return [replace(finding, kind="inherited") for finding in findings.of_run(run) if finding.kind != "fails"]
 
 
-def _told(finding: Finding, example: Example, slip: str) -> Finding:
+def diagnosed(kernel: Kernel, run: Run, failures: list[Result]) -> list[Diagnosis]:
+    """One for each fault behind these failures, the worst first."""
+    if not failures:
+        return []
+    grade, passing = Grader(kernel), [result.id for result in run.results if result.verdict != "fails"]
+    rated = [_rated(fault, grade) for fault in faults(kernel, run, failures, grade)]
+    rated.sort(key=lambda each: (rank(each.severity), not each.fault.everyday, -len(each.fault.failures)))
+    steady: list[Diagnosis] = []
+    unsteady = [each for each in rated if not (each.fault.modified or _is_steady(kernel, each.fault))]
+    if unsteady:  # a failure that is too costly to repeat may then be chance too
+        unsteady += [each for each in rated if not (each.fault.modified or _some(each.fault.witnesses))]
+    for each in [each for each in rated if not any(each is other for other in unsteady)]:
+        fault, first = each.fault, each.worst
+        slip = "" if fault.modified else _slip(kernel, fault.witnesses, run)
+        may_restart = not (slip or fault.modified) and len(steady) + len(unsteady) < MOST_RESTARTED
+        if may_restart and _is_right_at_first(kernel, first):
+            unsteady.append(each)
+            continue
+        example = smallest(kernel, first, grade, fault.modified, shrunk=len(steady) < MOST_SHRUNK)
+        checks = [failure.id for failure in fault.failures]
+        (group,) = Population(passing + checks).describe(checks, splits=0)  # another fault's checks tell nothing
+        finding = Finding("fails", KERNEL, "", group.traits, group.checks, first.id, severity=each.severity)
+        steady.append(Diagnosis(_told(finding, example, slip, fault), example))
+    return [_by_chance(kernel, unsteady, grade), *steady] if unsteady else steady
+
+
+class _Rated(NamedTuple):
+    fault: Fault
+    severity: Severity
+    worst: Result  # the plainest of its failures that is so severe
+
+
+def _rated(fault: Fault, grade: Grader) -> _Rated:
+    witnesses = {each.id for each in fault.witnesses}
+
+    def order(failure: Result) -> tuple[object, ...]:
+        spec = failure.check.spec
+        return failure.id not in witnesses, is_extreme(spec), spec.family != "ordinary", findings.plainness(failure)
+
+    failures = sorted(fault.failures, key=order)
+    if high := next((each for each in failures if fault.modified or grade(each) == HIGH), None):
+        return _Rated(fault, "high", high)
+    return _Rated(fault, "medium", min(fault.witnesses, key=findings.plainness))
+
+
+def _by_chance(kernel: Kernel, unsteady: list[_Rated], grade: Grader) -> Diagnosis:
+    """One finding for them all, since what their checks share is chance."""
+    first = unsteady[0].worst
+    checks = [failure.id for each in unsteady for failure in each.fault.failures]
+    example = replace(smallest(kernel, first._replace(context=""), grade, shrunk=False), steady=False)
+    return Diagnosis(Finding("fails", KERNEL, UNSTEADY, [], checks, first.id, severity="high"), example)
+
+
+def _told(finding: Finding, example: Example, slip: str, fault: Fault) -> Finding:
     """With its cause, and without the traits that its smallest example does without."""
     context = example.result.context
-    cause = slip or symptom(example.result._replace(context=""))
+    cause = slip or (NOT_FINITE if is_not_finite(example.result) else _symptom(example.result))
+    cause += " on some larger inputs" * (not slip and not fault.everyday and example.case.prediction.size > SAMPLE)
     cause += f" {CONTEXTS[context].words}" if context else ""
+    others = {_symptom(each) for each in fault.witnesses if manner(each) != manner(example.result)}
+    if not fault.modified and (others := others - {_symptom(example.result)}):
+        cause += f"; elsewhere: {', '.join(sorted(others))}"
     needed = traits(Check.from_id(finding.example)._replace(spec=example.case.spec))
     return replace(finding, cause=cause, traits=[trait for trait in finding.traits if trait in needed])
+
+
+def _symptom(failure: Result) -> str:
+    return symptom(failure._replace(context=""))
 
 
 def _is_right_at_first(kernel: Kernel, failure: Result) -> bool:
@@ -80,7 +119,7 @@ def _is_right_at_first(kernel: Kernel, failure: Result) -> bool:
     check = failure.check
     subject = Subject(case_for(check.spec, kernel.seed))
     result = kernel.verdict(check, subject, kernel.observe(KERNEL, subject.case, check))
-    return result.verdict != "fails" or bool(result.context)
+    return result.verdict != "fails" or bool(result.context) or result.problem_kind == "misconduct"
 
 
 def _some(failures: list[Result]) -> list[Result]:
@@ -96,12 +135,16 @@ def _some(failures: list[Result]) -> list[Result]:
     return cheap[:: len(cheap) // MOST_RETRIED + 1]
 
 
+def _is_steady(kernel: Kernel, fault: Fault) -> bool:
+    return all(_repeats(kernel, failure) for failure in _some(fault.witnesses))
+
+
 def _repeats(kernel: Kernel, first: Result) -> bool:
     """Whether two more calls are wrong as the first was, with the same numbers."""
     check = first.check
     subject = Subject(case_for(check.spec, kernel.seed))
     calls = [kernel.observe(KERNEL, subject.case, check) for _ in range(2)]
-    if any(_failure(kernel.verdict(check, subject, each)) != _failure(first) for each in calls):
+    if any(failure_of(kernel.verdict(check, subject, each)) != failure_of(first) for each in calls):
         return False
     design = kernel.judge(check.mode, check.device).design(subject)
     one, other = (each.in_context(first.context) for each in calls)
@@ -116,10 +159,6 @@ def _repeats(kernel: Kernel, first: Result) -> bool:
     return all(map(agrees, one.pieces(design)))
 
 
-def _failure(result: Result) -> str:
-    return symptom(result) if result.verdict == "fails" else ""
-
-
 def _slip(kernel: Kernel, failures: list[Result], run: Run) -> str:
     """Slips are told apart on several whole cases: on one, or a tiny one, many give the same answer."""
     answers: list[tuple[Subject, Observation]] = []
@@ -129,33 +168,7 @@ def _slip(kernel: Kernel, failures: list[Result], run: Run) -> str:
         answers.append((Subject(case), kernel.observe(KERNEL, case, check).in_context(failure.context)))
     if not answers:
         return ""
-    passed = {result.id for result in run.results if result.verdict in RIGHT}
+    passed = {right.id for right in draws.right_on_ordinary(run.results)}
     ordinary = (subject.case.spec._replace(family="ordinary") for subject, _ in answers)
     right = [Subject(case_for(spec, kernel.seed)) for spec in ordinary if check._replace(spec=spec).id in passed]
     return slips.explanation(kernel.judge(check.mode, check.device), answers, right)
-
-
-def _example(kernel: Kernel, first: Result, shrunk: bool) -> Example:
-    check = first.check
-
-    def judged(case: Case) -> Result:
-        return kernel.verdict(check, Subject(case), kernel.observe(KERNEL, case, check))
-
-    def survives(case: Case) -> bool:
-        if not kernel.allowed(case.spec) or _failure(result := judged(case)) != _failure(first):
-            return False
-        return result.usage >= min(first.usage, 4) and (result.usage < math.inf) == (first.usage < math.inf)
-
-    case, result = case_for(check.spec, kernel.seed), first
-    shrunk = shrunk and not is_large(case.family) and first.seen.error not in BREAKDOWNS
-    if shrunk and case.family != draws.FAMILY and (smaller := shrink(case, survives)) is not case:
-        case, result = smaller, judged(smaller)
-    stock = kernel.observe(kernel.stock, case, check)
-    used = stock.errors(wanted(kernel.judge(check.mode, check.device), Subject(case), stock)).usage
-    if stock.seen.error:
-        stock_error = f"raises {stock.seen.error}"
-    else:
-        stock_error = f"{used:.3g} x the budget" if math.isfinite(used) else "wrong too"
-    source = kernel.adapter.call(case.spec).source(list(kernel.adapter.inputs(case)))
-    lines = (line.strip().removeprefix("return ") for line in source.splitlines() if not line.startswith("def "))
-    return Example(case, "; ".join(lines), result, stock_error)

@@ -10,7 +10,8 @@ from ...report import of_run
 from ...report.model import TOLERATED, Item, Report, cell_of, wrong_answer
 from ...runs import accept
 from ...runs.accept import Acceptance, Acceptor
-from ...runs.record import Run
+from ...runs.pins import holds
+from ...runs.record import Result, Run
 from ...runs.severity import SEVERITIES, Severity, rank
 
 
@@ -27,6 +28,11 @@ class Gate:
     def __post_init__(self) -> None:
         require_known("severity to fail on:", [str(self.fail_on)], SEVERITIES)
         self.acceptances = accept.gathered(self.accept, self.write_accept, self.reason)
+
+    def pins(self, result: Result) -> bool:
+        """Whether an accept file has pinned just what this check does."""
+        pinned = (each.pinned[result.id] for each in self.acceptances if result.id in each.pinned)
+        return any(holds(pin, result) for pin in pinned)
 
 
 def decide(gate: Gate, run: Run, items: Iterable[Item], notes: Sequence[str], subject: str, doubt: str = "") -> Report:

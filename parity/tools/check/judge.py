@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from ...cases.large import is_large
 from ...judging.judge import Judge
 from ...judging.observation import Observation, Piece
 from ...judging.subject import Subject
@@ -15,6 +16,7 @@ from ...oracles.expectation import Expectation
 from ...runs.record import Result
 from ...worker.outputs import VALUE
 from ...worker.wire import BREAKDOWNS
+from .rounding import within_rounding
 
 UNLISTED = "a fault that the ledger does not list"
 FAR_CLOSER = 16  # times nearer to the exact answer than the stock function
@@ -45,15 +47,32 @@ def beside_stock(result: Result, judge: Judge, subject: Subject, kernel: Observa
     stock_is_wrong = not stock.fits(judge.design(subject))
     defects = judge.symptoms(subject, stock) if stock_is_wrong else ()
     inherited = result._replace(verdict="known_defect", defects=tuple(entry.name for entry in defects) or (UNLISTED,))
-    if judge.misconduct(kernel) or (failure.problem and not (stock_is_wrong and kernel.seen == stock.seen)):
+    if judge.misconduct(kernel):
         return failure
+    if failure.problem and not (stock_is_wrong and kernel.seen == stock.seen):
+        if failure.problem_kind != "dtype" or not _hides_wrong_numbers(judge, subject, kernel, stock):
+            return failure
+        failure = failure._replace(problem=None)
     if not kernel.has_sizes_of(design):
         return inherited if _same_bits(kernel, stock) else failure
-    pieces = kernel.pieces(design)
-    if stock_is_wrong and stock.has_sizes_of(design):
-        pieces = _unexcused(kernel, stock, design, subject.expect(subject.applicable(judge.conventions) + defects))
-    found = kernel.examined(pieces)
+    found = kernel.examined(unexcused(judge, subject, kernel, stock))
     return failure._replace(worst=found.worst, usage=found.usage) if found.usage > 1 else inherited
+
+
+def _hides_wrong_numbers(judge: Judge, subject: Subject, kernel: Observation, stock: Observation) -> bool:
+    """For an answer of the wrong dtype, which is the lesser fault."""
+    if is_large(subject.case.family) or not kernel.has_sizes_of(judge.design(subject)):
+        return False
+    return not within_rounding(unexcused(judge, subject, kernel, stock), kernel.seen, judge, subject.case)
+
+
+def unexcused(judge: Judge, subject: Subject, kernel: Observation, stock: Observation) -> Iterator[Piece]:
+    """The kernel's elements, with the exact answer in place of each that the stock function's fault excuses."""
+    design = wanted(judge, subject, kernel)
+    if stock.fits(judge.design(subject)) or not stock.has_sizes_of(design):
+        return kernel.pieces(design)
+    causes = subject.applicable(judge.conventions) + judge.symptoms(subject, stock)
+    return _but_for_symptom(kernel, stock, design, subject.expect(causes))
 
 
 def _same_bits(kernel: Observation, stock: Observation) -> bool:
@@ -61,8 +80,9 @@ def _same_bits(kernel: Observation, stock: Observation) -> bool:
     return all(np.array_equal(each, stock.outputs[name], equal_nan=True) for name, each in kernel.outputs.items())
 
 
-def _unexcused(kernel: Observation, stock: Observation, design: Expectation, symptom: Expectation) -> Iterator[Piece]:
-    """The kernel's elements, with the exact answer in place of each that the stock function's fault excuses."""
+def _but_for_symptom(
+    kernel: Observation, stock: Observation, design: Expectation, symptom: Expectation
+) -> Iterator[Piece]:
     symptoms = symptom.spans if kernel.has_sizes_of(symptom) else design.spans
     for span, predicted in zip(design.spans, symptoms, strict=True):
         actual, stocked = kernel.elements(span), stock.elements(span).astype(float)

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from ...adapters import ADAPTERS
+from ...losses import LOSSES
 from ...report.model import Item, Report, wrong_answer
 from .checking import Checked
-from .diagnosis import Example
+from .example import Example
 from .gate import Gate, decide
 
 
 def report(checked: Checked, label: str, gate: Gate) -> Report:
     results = {result.id: result for result in checked.run.results}
-    items = []
-    for finding in checked.findings:
-        example = checked.examples.get(finding.example) if finding.kind == "fails" else None
-        items.append(Item(finding, _facts(example) if example else wrong_answer(results[finding.example]), {}))
+    own = zip(checked.diagnoses, checked.tests, strict=True)
+    items = [Item(each.finding, _facts(each.example), {}, test) for each, test in own]
+    items += [Item(finding, wrong_answer(results[finding.example]), {}) for finding in checked.inherited]
     whole = decide(gate, checked.run, items, list(_notes(checked)), f"{label} as {checked.like}", checked.doubt)
     whole.data |= {"left_out": checked.left_out, "not_checked": checked.not_checked}
     return whole
@@ -29,13 +29,15 @@ def _notes(checked: Checked) -> Iterator[str]:
     yield f"Not checked: {', '.join(checked.not_checked)}."
     if checked.takes_bad_labels:
         yield "It gives numbers for a label past the last class, where the stock function raises."
-    padded = [example.case.options.ignore == -100 for example in checked.examples.values()]
+    padded = [each.example.case.options.ignore == -100 for each in checked.diagnoses]
     if padded and all(padded) and "ignore_index" in checked.left_out:
         yield "The stock function ignores the label -100 by default. If yours need not, leave out padding."
+    if any(LOSSES[each.example.case.loss].inputs[0] in each.example.overwritten for each in checked.diagnoses):
+        yield "If the function is meant to overwrite its prediction, say so with in_place=True or --in-place."
     failing = [result.check.spec for result in checked.run.failures]
     if failing and all(spec.loss == "cross_entropy" and spec.options.target != "hard" for spec in failing):
         yield "Only probability targets fail. If the function is for labels alone, leave out soft-targets."
-    if inherited := sorted({finding.cause for finding in checked.findings if finding.kind == "inherited"}):
+    if inherited := sorted({finding.cause for finding in checked.inherited}):
         yield f"Inherited from the stock function, which is wrong there too: {', '.join(inherited)}."
 
 

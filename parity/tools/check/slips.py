@@ -20,7 +20,10 @@ from .judge import wanted
 
 def explanation(judge: Judge, answers: list[tuple[Subject, Observation]], right: list[Subject]) -> str:
     """The simplest causes that give most of a kernel's wrong answers and spoil none of its right ones, if any."""
+    has_numbers = any(all(np.isfinite(each).all() for each in kernel.outputs.values()) for _, kernel in answers)
     for causes in _hypotheses([subject.head for subject, _ in answers]):
+        if len(causes) > 1 and not has_numbers:  # too many pairs give NaN
+            continue
         exactly = causes[0].suspect.aspect is not Aspect.ROUNDING
         misses = (not _fits(judge, subject, kernel, causes, exactly) for subject, kernel in answers)
         # A few may be wrong for the stock function's reasons as well.

@@ -1,0 +1,106 @@
+"""How severe a kernel's failure is. docs/check.md states the rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...cases.build import FAMILIES
+from ...cases.large import is_large
+from ...execution.plan import case_for
+from ...judging.observation import Observation, Piece
+from ...judging.subject import Subject
+from ...losses import LOSSES
+from ...model.case import Case, Check, Spec
+from ...runs.record import Result
+from ...runs.severity import Severity, rank
+from ...worker.outputs import VALUE
+from ...worker.wire import BREAKDOWNS
+from .adapter import KERNEL
+from .judge import unexcused
+from .kernel import Kernel
+from .rounding import within_rounding
+
+# Training is taken to meet every family but these, and the offsets from these sizes on.
+_NOT_FINITE = ("nan", "nan-probability", "nan-target", "minus-inf", "plus-inf")
+_EXTREME = (*_NOT_FINITE, "tiny-weights", "huge-weights", "tiny-upstream")
+_FAR_FOR_LOGITS, _FAR_FOR_VALUES = 1e3, 1e8
+
+
+class Grade(NamedTuple):
+    severity: Severity
+    rounding: bool = False  # the numbers are no further off than rounding the inputs would put them
+
+
+HIGH, MEDIUM, ROUNDING = Grade("high"), Grade("medium"), Grade("medium", rounding=True)
+
+
+def offset(spec: Spec) -> float:
+    """The size of what its family adds to every score, if anything."""
+    return FAMILIES[spec.family].reach if spec.family.startswith("offset") else 0
+
+
+def is_extreme(spec: Spec) -> bool:
+    far = _FAR_FOR_VALUES if LOSSES[spec.loss].target == "values" else _FAR_FOR_LOGITS
+    return spec.family in _EXTREME or offset(spec) >= far
+
+
+class Grader:
+    """A grade needs all the numbers, which a run does not keep. So it calls again, and only when it is asked."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self._grades: dict[str, Grade] = {}
+
+    def __call__(self, failure: Result) -> Grade:
+        check = failure.check
+        if failure.problem_kind == "bias":
+            return ROUNDING if check.spec.dtype == "float64" else HIGH
+        if is_large(check.spec.family):
+            return MEDIUM if failure.problem_kind == "dtype" and not failure.wrong else HIGH
+        if failure.seen.error in BREAKDOWNS:
+            return HIGH
+        if failure.id not in self._grades:
+            case = case_for(check.spec, self.kernel.seed)
+            self._grades[failure.id] = self.of_call(check, case, self.kernel.observe(KERNEL, case, check))
+        return self._grades[failure.id]
+
+    def of_call(self, check: Check, case: Case, observation: Observation) -> Grade:
+        """The worst in any context. A failure that does not come back is not steady, which is severe."""
+        subject, grades = Subject(case), []
+        for context in ("", *observation.outcome.departures):
+            alone = Observation(observation.in_context(context).outcome._replace(departures={}, modified=()))
+            if (result := self.kernel.verdict(check, subject, alone)).verdict == "fails":
+                grades.append(self._of_failure(result, subject, alone))
+                if grades[-1] == HIGH:
+                    break
+        return min(grades, key=lambda grade: (rank(grade.severity), grade.rounding), default=HIGH)
+
+    def _of_failure(self, failure: Result, subject: Subject, observation: Observation) -> Grade:
+        check, case = failure.check, subject.case
+        if failure.problem:
+            return MEDIUM if failure.problem_kind == "dtype" or is_extreme(case.spec) else HIGH
+        judge, stock = self.kernel.judge(check.mode, check.device), self.kernel.observe(self.kernel.stock, case, check)
+        pieces = list(unexcused(judge, subject, observation, stock))
+        if within_rounding(pieces, observation.seen, judge, case):
+            return ROUNDING
+        if is_extreme(case.spec):
+            return HIGH if any(map(_hides_divergence, pieces)) else MEDIUM
+        if stock.has_sizes_of(judge.design(subject)):
+            pieces = [_but_for_lost_causes(piece, stock) for piece in pieces]
+            return MEDIUM if within_rounding(pieces, observation.seen, judge, case) else HIGH
+        return HIGH
+
+
+def _hides_divergence(piece: Piece) -> bool:
+    """A finite loss in place of NaN or inf lets a run that has diverged go on."""
+    span = piece.span
+    return span.output == VALUE and bool((np.isfinite(piece.actual) & ~np.isfinite(span.exact)).any())
+
+
+@np.errstate(all="ignore")
+def _but_for_lost_causes(piece: Piece, stock: Observation) -> Piece:
+    """NaN or inf is no worse than the stock function's answer where that has no right digit."""
+    exact = piece.span.exact
+    apart = np.abs(stock.elements(piece.span) - exact)
+    lost = np.isfinite(exact) & ~(apart <= np.abs(exact) / 2 + piece.span.budget)
+    return piece._replace(actual=np.where(lost & ~np.isfinite(piece.actual), exact, piece.actual))
