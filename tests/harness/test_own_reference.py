@@ -206,9 +206,10 @@ def test_any_slope_at_a_tie_passes_but_not_the_sum_of_them():
         return largest(x).detach() + ((x - x.detach()) * tied).sum()
 
     example = drawn((3, 37))
-    assert parity.check(first, like=largest, example=example, without="sizes")
-    assert parity.check(largest, like=first, example=example, without="sizes")
-    assert not parity.check(each_in_full, like=largest, example=example, without="sizes")
+    for reference in (largest, first):
+        for function in (largest, first):
+            parity.assert_parity(function, like=reference, example=example, without="sizes")
+        assert not parity.check(each_in_full, like=reference, example=example, without="sizes")
 
 
 def test_a_slope_beyond_both_sides_of_a_kink_fails():
@@ -303,7 +304,7 @@ def test_a_second_check_sees_the_caller_s_state_and_not_the_first_s(monkeypatch)
 
 def test_severity_and_accept_files_decide(tmp_path):
     def clipped(a, b):
-        return squared(a.clamp(-2000, 2000), b)
+        return squared(a.clamp(max=2000), b)
 
     check = functools.partial(parity.check, like=squared, example=PAIR, without="sizes", dtype="float32")
     assert [each.severity for each in check(clipped).findings] == ["medium"]
@@ -312,13 +313,16 @@ def test_severity_and_accept_files_decide(tmp_path):
     assert check(clipped, accept=tmp_path / "accept.toml")
 
     def clipped(a, b):
-        return squared(a.clamp(-1000, 1000), b)
+        return squared(a.clamp(max=1000), b)
 
     assert not check(clipped, accept=tmp_path / "accept.toml")
 
 
+START = PAIR[0][0, :2].detach()
+
+
 def only_on_the_example(a, b):
-    if not torch.allclose(a[0, :2].float(), PAIR[0][0, :2].float(), atol=0.02):
+    if not torch.allclose(a[0, :2].float(), START, atol=0.02):
         raise ValueError("not the example")
     return squared(a, b)
 

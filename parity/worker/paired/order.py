@@ -49,5 +49,9 @@ class Description(NamedTuple):
     versions: dict[str, str]
 
 
+def is_gradient(output: str) -> bool:
+    return output.startswith(GRADIENT)
+
+
 def gradient_of(name: str) -> str:
     return GRADIENT + name

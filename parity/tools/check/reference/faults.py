@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ....runs.severity import Severity, rank, worst
-from ....worker.paired.order import GRADIENT
+from ....worker.paired.order import is_gradient
 from . import numbers
 from .examiner import CLEARLY, Verdict
 from .marks import TARGETS
@@ -43,7 +43,7 @@ class Fault:
         def order(verdict: Verdict) -> tuple[int, ...]:
             size = sum(each.size for each in verdict.trial.inputs.values())
             is_plain = verdict in self.verdicts
-            return rank(verdict.severity), not is_plain, verdict.reading.usage < CLEARLY, size
+            return rank(verdict.severity), not is_plain, verdict.reading.usage < CLEARLY, not _symptom(verdict)[1], size
 
         return min(self.every, key=order)
 
@@ -60,7 +60,7 @@ def _symptom(verdict: Verdict) -> tuple[str, bool]:
     """What went wrong, and whether a value did."""
     reading = verdict.reading
     kind = f"{reading.outcome.error} {reading.outcome.where}" if reading.kind == "raises" else reading.kind
-    return kind, any(not name.startswith(GRADIENT) for name in reading.wrong)
+    return kind, any(not is_gradient(name) for name in reading.wrong)
 
 
 def _is_numeric(fault: Fault) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....model.formats import FORMATS, Array
 from ....runs.numbers import largest
-from ....worker.paired.order import DOUBT, GRADIENT, gradient_of
+from ....worker.paired.order import DOUBT, gradient_of, is_gradient
 from ....worker.wire import Outcome
 from .drafts import Draft
 from .precision import HALF_ROUNDINGS, Exact, Precision
@@ -54,7 +54,7 @@ class Oracle:
         if outcome.error or (native and native.error):
             return RAISES
         exact, precision = self._outputs(outcome, trial.inputs), self.precisions[trial.dtype]
-        if not all(np.isfinite(array).all() for name, array in exact.items() if not name.startswith(GRADIENT)):
+        if not all(np.isfinite(array).all() for name, array in exact.items() if not is_gradient(name)):
             return NOT_FINITE
         if max(map(largest, exact.values())) > precision.format.largest / 2:
             return OVERFLOWS
@@ -82,9 +82,9 @@ class Oracle:
         is_small = all(size <= signature.sizes[name] for name, size in trial.sizes.items())
         scales = {}
         for name, exact in truth.exact.items():
-            is_gradient = name.startswith(GRADIENT)  # which thins out over more rows
-            drawn = max(here.get(name, 0), usual.get(name, 0) if is_small or not is_gradient else 0)
-            scales[name] = max(drawn * (upstream if is_gradient else 1), largest(exact) if trial.ordinary else 0)
+            # A gradient thins out over more rows.
+            drawn = max(here.get(name, 0), usual.get(name, 0) if is_small or not is_gradient(name) else 0)
+            scales[name] = max(drawn * (upstream if is_gradient(name) else 1), largest(exact) if trial.ordinary else 0)
         return scales
 
     def _ordinary_scales(self, sizes: Sizes, draws: int) -> dict[str, float]:

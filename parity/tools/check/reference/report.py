@@ -16,7 +16,7 @@ from ....model.formats import FORMATS
 from ....report.model import Item, Report, wrong_answer
 from ....runs.findings import Finding
 from ....runs.record import Result, Run, Seen
-from ....worker.paired.order import FUNCTION, GRADIENT
+from ....worker.paired.order import FUNCTION, is_gradient
 from ....worker.storage import LAYOUTS
 from ..gate import Gate, decide
 from . import wording
@@ -83,7 +83,7 @@ def _result(verdict: Verdict, pairing: Pairing) -> Result:
     if not reading.spans or reading.problem:
         return result
     found = seen.examined(Piece(seen.elements(span), span) for span in reading.spans)
-    values = [span for span in reading.spans if span.output in reading.wrong and not span.output.startswith(GRADIENT)]
+    values = [span for span in reading.spans if span.output in reading.wrong and not is_gradient(span.output)]
     told = seen.examined(Piece(seen.elements(span), span) for span in values) if values else found
     return result._replace(usage=told.usage, worst=told.worst, wrong=found.wrong, expected=found.expected)
 

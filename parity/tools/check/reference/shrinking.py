@@ -7,6 +7,7 @@ import numpy as np
 
 from ....model.formats import Array
 from ....runs.severity import rank
+from ....worker.paired.order import is_gradient
 from ....worker.wire import BREAKDOWNS
 from . import leaning
 from .drafts import valid
@@ -35,7 +36,8 @@ def shrunk(examiner: Examiner, verdict: Verdict, compiles: bool) -> Verdict:
     if verdict.trial.upstream != ONES:
         improves(replace(verdict.trial, upstream=ONES))
     for dimension in sorted(verdict.trial.sizes, key=lambda name: -verdict.trial.sizes[name]):
-        while any(left > 0 and improves(each) for each in _cropped(signature, best.trial, dimension)):
+        tried: set[int] = set()
+        while any(left > 0 and improves(each) for each in _cropped(signature, best.trial, dimension, tried)):
             pass
     any(improves(_rounded(signature, best.trial, digits)) for digits in (1, 2, 3))
     return best
@@ -46,18 +48,19 @@ def _alike(verdict: Verdict, first: Verdict) -> bool:
     if verdict.standing != "wrong" or reading.kind != wanted.kind or rank(verdict.severity) > rank(first.severity):
         return False
     is_clear = reading.usage >= min(wanted.usage, CLEARLY) and bool(reading.wrong & wanted.wrong or not wanted.wrong)
+    is_clear &= all(map(is_gradient, wanted.wrong)) or not all(map(is_gradient, reading.wrong))
     return is_clear and (reading.outcome.error, reading.outcome.where) == (wanted.outcome.error, wanted.outcome.where)
 
 
-def _cropped(signature: Signature, trial: Trial, dimension: str) -> Iterator[Trial]:
-    """The smallest first, keeping the start or the end."""
+def _cropped(signature: Signature, trial: Trial, dimension: str, tried: set[int]) -> Iterator[Trial]:
+    """The smallest first, keeping the start or the end. A size is tried once."""
     now = trial.sizes[dimension]
     past_a_block = 2 ** (max(now - 2, 1).bit_length() - 1) + 1
-    for size in sorted({size for size in (1, 2, 3, now // 2, past_a_block, now - 1) if 0 < size < now}):
+    choices = {1, 2, 3, past_a_block, now // 2, now * 3 // 4, now * 7 // 8, now - 1} - tried
+    for size in sorted(size for size in choices if 0 < size < now):
+        tried.add(size)
         sizes = {**trial.sizes, dimension: size}
-        if signature.has_one_class(sizes) and not signature.has_one_class(trial.sizes):
-            continue
-        for from_end in (False, True) if signature.allows(sizes) and (size < now - 1 or now < 20) else ():
+        for from_end in (False, True) if signature.allows(sizes) else ():
             inputs = {x.name: _crop(trial.inputs[x.name], x.shape(sizes), from_end) for x in signature.inputs}
             inputs = signature.rounded(valid(signature, sizes, inputs), trial.dtype)
             yield replace(trial, sizes=sizes, inputs=inputs, ordinary=False)

@@ -9,7 +9,7 @@ from ....model.formats import FLOAT32, FORMATS, Array
 from ....model.nonfinite import ANY
 from ....oracles.expectation import Span
 from ....runs.numbers import largest
-from ....worker.paired.order import DOUBT, GRADIENT
+from ....worker.paired.order import DOUBT, is_gradient
 from ....worker.wire import Outcome
 from .precision import Precision
 from .trials import Trial
@@ -58,7 +58,7 @@ class Truth:
     def draws(self, name: str) -> Array:
         """The exact output, and what each nudge made of it."""
         exact = self.exact[name]
-        moved = (each[name] for each in self.moved if name in each and each[name].shape == exact.shape)
+        moved = (each[name] if name in each and each[name].shape == exact.shape else exact for each in self.moved)
         return np.stack([exact, *(np.where(np.isfinite(each), each, exact) for each in moved)])
 
     def rounding(self, name: str, dtype: str) -> Array:
@@ -66,7 +66,7 @@ class Truth:
         size, format = np.abs(self.exact[name]), FORMATS.get(dtype, FLOAT32)
         last = RESULT_ROUNDINGS * (format.u * size + max(format.tiny, self.precision.format.tiny))
         budget = self.noise * np.maximum(size, self.scales.get(name, 0)) + last
-        if not name.startswith(GRADIENT):
+        if not is_gradient(name):
             return budget
         doubt = self.outcome.outputs.get(DOUBT + name)
         budget = budget + self._steepness * np.maximum(size, self.scales.get(name, 0)) + (doubt.array if doubt else 0)
@@ -77,7 +77,7 @@ class Truth:
     @cached_property
     def _steepness(self) -> float:
         """A gradient often takes the exponential of a rounded number that is as large as the loss."""
-        loss = max(largest(each) for name, each in self.exact.items() if not name.startswith(GRADIENT))
+        loss = max(largest(each) for name, each in self.exact.items() if not is_gradient(name))
         u = self.precision.format.u / 4 if self.precision.coarse else self.precision.u_sum
         return 0 if self.trial.ordinary else RESULT_ROUNDINGS * u * min(loss, LARGEST_EXPONENT)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....adapters.contexts import CONTEXTS
 from ....model.formats import FORMATS, Array
-from ....worker.paired.order import GRADIENT
+from ....worker.paired.order import GRADIENT, is_gradient
 from ....worker.wire import BREAKDOWNS, UPSTREAM
 from .examiner import CLEARLY, Verdict
 from .faults import Fault
@@ -57,8 +57,10 @@ def _symptom(verdict: Verdict) -> str:
         return reading.outcome.error if reading.outcome.error in BREAKDOWNS else f"raises {reading.outcome.error}"
     if reading.problem and reading.kind != "numbers":
         return reading.problem.text + ","
-    wrong = sorted(name for name in reading.wrong if not name.startswith(GRADIENT)) or sorted(reading.wrong)
-    return ("inf or NaN in the " if reading.kind == "not finite" else "wrong ") + " and ".join(wrong)
+    wrong = sorted(name for name in reading.wrong if not is_gradient(name)) or sorted(reading.wrong)
+    return ("inf or NaN in the " if reading.kind == "not finite" else "wrong ") + " and ".join(wrong).replace(
+        f"and {GRADIENT}", "and "
+    )
 
 
 def _conditions(fault: Fault, smallest: Verdict, signature: Signature) -> Iterator[str]:
@@ -103,7 +105,7 @@ def facts(verdict: Verdict, signature: Signature) -> Iterator[tuple[str, str]]:
     for each in signature.inputs:
         yield each.name, shown(trial.inputs[each.name], signature.dtypes(trial.dtype)[each.name])
     if trial.upstream != ONES and (outputs := verdict.reading.outcome.outputs):
-        count = sum(each.array.size for name, each in outputs.items() if not name.startswith(GRADIENT))
+        count = sum(each.array.size for name, each in outputs.items() if not is_gradient(name))
         yield "upstream", shown(np.resize(trial.upstream, count), "float32")
 
 
