@@ -2,10 +2,12 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..cases.large import is_large
 from ..errors import ParityError
 from ..execution.plan import Selection
 from ..execution.pool import Pool
@@ -29,7 +31,8 @@ from ..tools.check.reference.report import against_reference
 from .output import check_paths, progress
 
 
-def checked(arguments: Namespace, selection: Selection) -> Report:
+def checked(arguments: Namespace, selection: Callable[[], Selection]) -> Report:
+    """`selection` is of the suite's cases, which only a stock loss has."""
     is_own = ":" in arguments.like
     if is_own and not arguments.example:
         raise ParityError("your own reference needs the arguments of one call: give --example FILE.py:NAME")
@@ -39,10 +42,10 @@ def checked(arguments: Namespace, selection: Selection) -> Report:
     if len(pinned := dict(arguments.pin)) < len(arguments.pin):
         raise ParityError("--pin gives one keyword twice")
     if arguments.example:
-        return _against_reference(arguments, selection, pinned, gate)
+        return _against_reference(arguments, pinned, gate)
     refuse(NEEDS_AN_EXAMPLE, framework=arguments.framework or arguments.like_framework, role=arguments.role)
     refuse(NEEDS_AN_EXAMPLE, axes=arguments.axes, gradients=arguments.gradients)
-    return _against_stock(arguments, selection, pinned, gate)
+    return _against_stock(arguments, selection(), pinned, gate)
 
 
 def _place(text: str) -> Path:
@@ -67,8 +70,9 @@ def _against_stock(arguments: Namespace, selection: Selection, pinned: dict[str,
     return of_kernel.report(found, arguments.function, gate)
 
 
-def _against_reference(arguments: Namespace, selection: Selection, pinned: dict[str, Any], gate: Gate) -> Report:
-    refuse(NEEDS_NO_EXAMPLE, ndim=arguments.ndim, size=selection.sizes, impl=arguments.impl, loss=arguments.loss)
+def _against_reference(arguments: Namespace, pinned: dict[str, Any], gate: Gate) -> Report:
+    sizes = list(filter(is_large, arguments.family))
+    refuse(NEEDS_NO_EXAMPLE, ndim=arguments.ndim, size=sizes, impl=arguments.impl, loss=arguments.loss)
     if set(arguments.require) - {"cuda"}:
         raise ParityError("against a reference, --require takes only cuda: any missing framework is an error")
     asked = Asked(
@@ -78,17 +82,17 @@ def _against_reference(arguments: Namespace, selection: Selection, pinned: dict[
         framework=arguments.framework,
         like_framework=arguments.like_framework,
         keras_backend=keras_backend(os.environ.get("KERAS_BACKEND", ""), arguments.framework, arguments.like_framework),
-        dtypes=selection.dtypes,
-        device=Asked.only("device", sorted({*selection.devices, *arguments.require})),
-        mode=Asked.only("mode", selection.modes, "eager"),
+        dtypes=tuple(arguments.dtype),
+        device=Asked.only("device", sorted({*arguments.device, *arguments.require})),
+        mode=Asked.only("mode", arguments.mode, "eager"),
         roles=dict(arguments.role),
         axes=dict(arguments.axes),
         gradients=None if arguments.gradients is None else tuple(arguments.gradients),
         in_place=arguments.in_place,
         output=arguments.output,
-        families=selection.families,
+        families=tuple(arguments.family),
         without=tuple(arguments.without),
-        profile=selection.profile,
+        profile=arguments.profile,
         seed=arguments.seed,
     )
     function, example = (f"kernels.from_text({text!r})" for text in (arguments.function, arguments.example))

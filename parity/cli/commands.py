@@ -162,7 +162,7 @@ def repro(arguments: Namespace) -> int:
 def check(arguments: Namespace) -> int:
     from .check import checked
 
-    return publish(checked(arguments, _selection(arguments)), arguments)
+    return publish(checked(arguments, partial(_selection, arguments)), arguments)
 
 
 def explain(arguments: Namespace) -> int:

@@ -191,7 +191,7 @@ def test_a_write_to_an_input_is_a_finding_of_its_own():
     wrong = functools.partial(overwriting, factor=2)
     assert not parity.check(wrong, like=squared, example=PAIR, in_place=True, family=FEW)
     found = causes(wrong, squared, PAIR, family=FEW)
-    assert len(found) == 2 and "writes to its input b" in "".join(found) and "wrong value" in "".join(found)
+    assert len(found) == 2 and "writes to its input `b`" in "".join(found) and "wrong value" in "".join(found)
 
 
 def test_any_slope_at_a_tie_passes_but_not_the_sum_of_them():
@@ -270,7 +270,7 @@ def test_what_the_reference_refuses_too_is_left_out():
         return squared(a.view(-1), b.view(-1))
 
     result = parity.check(viewing, like=viewing, example=PAIR, family=FEW)
-    assert result.ok and "transposed (the reference does otherwise there too)" in result.left_out
+    assert result.ok and "the transposed layout (the reference does otherwise there too)" in result.left_out
 
 
 def test_an_exception_has_its_file_and_line():

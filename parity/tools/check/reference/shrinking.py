@@ -60,6 +60,8 @@ def _cropped(signature: Signature, trial: Trial, dimension: str, tried: set[int]
     for size in sorted(size for size in choices if 0 < size < now):
         tried.add(size)
         sizes = {**trial.sizes, dimension: size}
+        if signature.has_one_class(sizes) and not signature.has_one_class(trial.sizes):
+            continue
         for from_end in (False, True) if signature.allows(sizes) else ():
             inputs = {x.name: _crop(trial.inputs[x.name], x.shape(sizes), from_end) for x in signature.inputs}
             inputs = signature.rounded(valid(signature, sizes, inputs), trial.dtype)
