@@ -156,7 +156,7 @@ class PairedCaller(Caller):
         for name, leaf in sorted(leaves(result, VALUE), key=lambda named: named[0]):
             if framework_of(leaf) == framework:
                 parts[name] = leaf
-            elif framework_of(leaf) and np.ndim(leaf):
+            elif framework_of(leaf) and not isinstance(leaf, np.generic):
                 raise NotATensor(f"its result is an array of {framework_of(leaf)}, and not of {framework}")
             elif framework_of(leaf) or isinstance(leaf, (int, float)):
                 dtype = "float32" if framework == "jax" and not self._order.widened else "float64"

@@ -6,6 +6,7 @@ import dis
 import functools
 import inspect
 import math
+import os
 import sys
 from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -147,4 +148,8 @@ def _usual_settings(thing: Any) -> list[str]:
 
 
 def _keras_backend() -> str:
-    return str(sys.modules["keras"].backend.backend()) if "keras" in sys.modules else ""
+    return (
+        str(sys.modules["keras"].backend.backend())
+        if "keras" in sys.modules
+        else os.environ.get("KERAS_BACKEND") or "tensorflow"
+    )

@@ -52,17 +52,21 @@ def load(pool: Pool, folder: Path, arguments: str, asked: Asked) -> Loaded:
         raise ParityError(f"{pool.python} cannot run a check: {worker.greeting['absent']}")
     setup = f"kernels.forget(); pair = Pair({arguments})  # {folder.name}"  # which differs from the last check's
     side = Side(worker, setup, folder, Order(DESCRIBE))
-    (outcome,) = side.answers([Request(str(folder), {}, setup=setup, order=side.order._asdict())])
-    if outcome.error:
-        raise ParityError(f"the function, its reference and the example cannot be loaded: {told_error(outcome)}")
-    told = Description(**outcome.facts)
-    told = told._replace(arguments=[Argument(**each) for each in outcome.facts["arguments"]])
+    told = _described(side)
     loaded = Loaded(told, list(map(_input, told.arguments)), side, side)
     _require_usable(loaded)
     device = asked.device or told.device
     loaded.reference = _reference(loaded, asked, device)
     loaded.function = _function(loaded, asked, device)
+    loaded.told = told._replace(versions=_described(side).versions)  # a function may import as it runs
     return loaded
+
+
+def _described(side: Side) -> Description:
+    (outcome,) = side.answers([Request(str(side.scratch), {}, setup=side.setup, order=side.order._asdict())])
+    if outcome.error:
+        raise ParityError(f"the function, its reference and the example cannot be loaded: {told_error(outcome)}")
+    return Description(**outcome.facts)._replace(arguments=[Argument(**each) for each in outcome.facts["arguments"]])
 
 
 def told_error(outcome: Outcome) -> str:

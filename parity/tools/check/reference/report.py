@@ -156,7 +156,7 @@ def _left_out(checked: Checked) -> Iterator[str]:
     for way in sorted(examiner.excused):
         yield (f"the {way} layout" if way in LAYOUTS else way) + " (the reference does otherwise there too)"
     if examiner.skipped:
-        yield f"{examiner.skipped:,} checks that could only repeat a finding"
+        yield f"checks that could only repeat a finding ({examiner.skipped:,})"
     if examiner.abandoned:
         yield f"{examiner.abandoned:,} checks after the function had crashed or hung"
 

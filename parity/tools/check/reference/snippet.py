@@ -45,6 +45,7 @@ def regression_test(verdict: Verdict, pairing: Pairing, name: str) -> str:
     keywords = "".join(f", {key}={value!r}" for key, value in options.items())
     lines.append(f"parity.assert_parity({names.function}, like={names.reference}, {example}{keywords})")
     imports = ["import parity", *[_IMPORTS[told.framework]] * bool(is_literal), *names.imports]
+    imports = [line for line in imports if not (is_literal and line.endswith(f" import {names.example}"))]
     return "\n".join([*imports, "", f"def test_{name}():", *(f"    {line}" for line in lines)])
 
 
