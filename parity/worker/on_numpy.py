@@ -24,7 +24,7 @@ class Backend(Runtime):
     @classmethod
     def read(cls, tensor: Any) -> Output:
         array = np.asarray(tensor)
-        return Output(array, array.dtype.name)
+        return Output(array.astype(np.float32) if array.dtype.name == "bfloat16" else array, array.dtype.name)
 
     def joined(self, tensors: list[Any]) -> Any:
         return np.concatenate([np.ravel(each) for each in tensors], dtype=float)

@@ -75,7 +75,8 @@ def _flat(outcome: Outcome) -> Array:
 
 def precision_of(dtype: str, reference: Side, exact: Exact, ordinary: Sequence[Call]) -> Precision:
     format = FORMATS[dtype]
-    narrow = reference.outcomes(ordinary)
+    is_lacking = (reference.order.framework, dtype) == ("numpy", "bfloat16")
+    narrow = [] if is_lacking else reference.outcomes(ordinary)
     runs = not all(each.error for each in narrow)
     upcasts = False
     if runs and format.half and reference.order.framework != "numpy":
