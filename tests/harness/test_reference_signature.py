@@ -90,3 +90,20 @@ def test_a_function_that_writes_to_its_input_is_told_how_to_declare_it():
         overwrites, lambda scores: scores.sum(), logits(3, 4), family="ordinary", without="second-backward"
     ).findings
     assert "in_place=True" in finding.facts["hint"]
+
+
+@pytest.mark.parametrize(("fault", "ok"), [(0, True), (1e-3, False)])
+def test_an_ordinary_input_that_saturates_by_chance_keeps_a_floor(fault, ok):
+    def plain(hidden, weight, labels):
+        return F.cross_entropy(hidden @ weight.T, labels)
+
+    def fused(hidden, weight, labels):
+        """Its gradient is the softmax less 1 at the label, with a normaliser that is rounded otherwise."""
+        scores, kept = hidden @ weight.T, labels != -100
+        shifted = scores - scores.detach().amax(1, keepdim=True)
+        slopes = (shifted.exp() * (1 + 2**-23) / shifted.exp().sum(1, keepdim=True)).detach()
+        slopes = (slopes - F.one_hot(labels * kept, len(weight))) * kept[:, None] / kept.sum() * (1 + fault)
+        return plain(hidden, weight, labels).detach() + (slopes * (scores - scores.detach())).sum()
+
+    example = logits(6, 8), logits(11, 8), torch.tensor([3, -100, 0, 10, 7, 3])
+    assert check(fused, plain, *example, family="size-B-1025").ok == ok

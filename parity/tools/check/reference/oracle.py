@@ -59,7 +59,7 @@ class Oracle:
         if max(map(largest, exact.values())) > precision.format.largest / 2:
             return OVERFLOWS
         truth = Truth(trial, precision, precision.noise(self.signature.elements(trial.sizes)), outcome, exact, native)
-        truth.scales = self._scales(truth)
+        truth.scales = self._scales(truth, {} if trial.ordinary else self._ordinary_scales(trial.sizes, 1))
         if native:
             truth.add_own(self._outputs(native, trial.inputs, zeros=False), exact)
         return truth
@@ -73,12 +73,14 @@ class Oracle:
             outputs.setdefault(gradient_of(name), np.zeros(np.shape(inputs[name])))
         return outputs
 
-    def _scales(self, truth: Truth) -> dict[str, float]:
-        """Each output's size on ordinary numbers. An error that is negligible beside that is none."""
+    def _scales(self, truth: Truth, here: Mapping[str, float]) -> dict[str, float]:
+        """Each output's size on ordinary numbers. An error that is negligible beside that is none.
+
+        `here` has the sizes of the outputs on other draws of the trial's shape.
+        """
         trial, signature = truth.trial, self.signature
         upstream = max(map(abs, trial.upstream)) / max(UNEVEN)
         usual = self._ordinary_scales(signature.sizes, USUAL_DRAWS)
-        here = {} if trial.ordinary else self._ordinary_scales(trial.sizes, 1)
         is_small = all(size <= signature.sizes[name] for name, size in trial.sizes.items())
         scales = {}
         for name, exact in truth.exact.items():
@@ -88,7 +90,7 @@ class Oracle:
         return scales
 
     def _ordinary_scales(self, sizes: Sizes, draws: int) -> dict[str, float]:
-        if (key := tuple(sizes.items())) not in self._known:
+        if (key := (draws, *sizes.items())) not in self._known:
             drafts = (Draft(self.signature, sizes, f"scale {number}") for number in range(draws))
             calls = [Call(each.inputs, self.signature.dtypes("float64"), self.signature.gradients) for each in drafts]
             scales = self._known[key] = {}
@@ -98,6 +100,9 @@ class Oracle:
 
     def measure(self, doubted: Mapping[Truth, Outcome]) -> None:
         """One more round of nudges for each truth. Each comes with an answer that does not fit it so far."""
+        for truth in doubted:
+            if truth.trial.ordinary and not truth.rounds:  # a long product can saturate it, and leave it no scale
+                truth.scales = self._scales(truth, self._ordinary_scales(truth.trial.sizes, USUAL_DRAWS))
         nudged = {truth: list(self._nudged(truth, answer)) for truth, answer in doubted.items()}
         rounded = {truth: list(self._rounded(truth)) for truth in doubted}
         calls = [call for truth in doubted for call in nudged[truth] + rounded[truth]]
