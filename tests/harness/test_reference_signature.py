@@ -107,3 +107,32 @@ def test_an_ordinary_input_that_saturates_by_chance_keeps_a_floor(fault, ok):
 
     example = logits(6, 8), logits(11, 8), torch.tensor([3, -100, 0, 10, 7, 3])
     assert check(fused, plain, *example, family="size-B-1025").ok == ok
+
+
+@pytest.mark.parametrize("labels", [[3, -100, 0, 3], [3, 1, 0, 2]])
+def test_labels_that_only_mark_padding_are_padded(labels):
+    def plain(student, teacher, labels):
+        kept = labels != -100
+        return ((student - teacher).square().sum(1) * kept).sum() / kept.sum().clamp(min=1)
+
+    def counts_every_row(student, teacher, labels):
+        return ((student - teacher).square().sum(1) * (labels != -100)).mean()
+
+    example = logits(4, 5), torch.randn(4, 5), torch.tensor(labels)
+    result = check(counts_every_row, plain, *example, family=["ordinary", "padded"])
+    assert result.assumed[2] == "labels[A] is choices from the example's numbers, padded with -100"
+    assert [each.cause for each in result.findings] == ["wrong value on padded or masked inputs"]
+
+
+def head(hidden, weight, labels):
+    return F.cross_entropy((hidden @ weight.T).float(), labels)
+
+
+@pytest.mark.parametrize(("limit", "severity"), [(1500, "medium"), (80, "high")])
+def test_scales_that_compound_in_a_product_are_less_severe(limit, severity):
+    def clamped(hidden, weight, labels):
+        return F.cross_entropy((hidden @ weight.T).clamp(-limit, limit), labels)
+
+    example = logits(4, 6), logits(5, 6), torch.tensor([0, 4, 2, 2])
+    result = check(clamped, head, *example, family=["scaled-10", "scaled-30", "offset+20"])
+    assert [each.severity for each in result.findings] == [severity]

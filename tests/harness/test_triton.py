@@ -88,3 +88,30 @@ def test_a_kernel_reaches_the_worker_from(place, python, tmp_path):
     (file := tmp_path / "test_kernel.py").write_text(PLACES[place])
     done = python(file) if place == "script" else python("-m", "pytest", file)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+ROW_SUMS = """
+import os, parity, torch
+os.environ["TRITON_INTERPRET"] = "1"
+import triton, triton.language as tl
+
+@triton.jit
+def add_up(rows, out, size, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    row = tl.load(rows + tl.program_id(0) * size + at, (at < size) & (size.to(tl.float32) > 0.0), 0.0)
+    tl.store(out + tl.program_id(0), tl.sum(row))
+
+def sums(rows):
+    out, size = rows.new_empty(len(rows)), rows.shape[1]
+    add_up[(len(rows),)](rows.contiguous(), out, size, triton.next_power_of_2(size))
+    return out
+
+limits = {"gradients": [], "dtype": "bfloat16", "family": "size-B-1025"}
+parity.assert_parity(sums, lambda rows: rows.sum(1), example=(torch.rand(3, 5),), **limits)
+"""
+
+
+def test_the_interpreter_compares_a_scalar_and_adds_bfloat16_as_a_gpu_does(python, tmp_path):
+    (file := tmp_path / "sums.py").write_text(ROW_SUMS)
+    done = python(file)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -82,6 +82,7 @@ def _mend_interpreter() -> None:
     interpreter = importlib.import_module("triton.runtime.interpreter")
     _use_real_bfloat16(interpreter, triton.language)
     _patch_once_a_launch(interpreter)
+    _keep_comparisons_boolean(interpreter, triton.language)
     interpreted = functools.lru_cache(maxsize=None)(interpreter.InterpretedFunction)
     # Triton's own `tl.sum` is a kernel too, and it may have been imported before the variable was set.
     _when_interpreting(triton.JITFunction, "run", lambda self, *a, **k: interpreted(self.fn).run(*a, **k))
@@ -117,6 +118,17 @@ def _patch_once_a_launch(interpreter: Any) -> None:
     interpreter._patch_lang, interpreter.InterpretedFunction.run = patch_once, launch
 
 
+def _keep_comparisons_boolean(interpreter: Any, language: Any) -> None:
+    """The interpreter gives a comparison the type of its operands, so `mask & (scalar > 0.0)` raises."""
+    binary_op = interpreter.InterpreterBuilder.binary_op
+
+    def typed(*arguments: Any) -> Any:
+        result = binary_op(*arguments)
+        return interpreter.TensorHandle(result.data, language.int1) if result.data.dtype == bool else result
+
+    interpreter.InterpreterBuilder.binary_op = typed
+
+
 def _use_real_bfloat16(interpreter: Any, language: Any) -> None:
     """The interpreter holds bfloat16 as integers: it truncates where a GPU rounds, and it adds bit patterns."""
     import numpy as np
@@ -149,6 +161,14 @@ def _use_real_bfloat16(interpreter: Any, language: Any) -> None:
     def store(pointers: Any, values: Any, mask: Any) -> Any:
         return memory.store(pointers, bits(values), mask)
 
+    def total(self: Any, block: Any) -> Any:
+        """NumPy would add one by one in bfloat16, and lose far more than a GPU's tree does."""
+        if (numbers := block.handle.data).dtype.name != "bfloat16":
+            return usual_total(self, block)
+        summed = numbers.sum(self.axis, np.float32, keepdims=self.keep_dims)
+        return self.to_tensor(summed.astype(numbers.dtype), block.dtype)
+
+    usual_total, interpreter.ReduceOps.sum = interpreter.ReduceOps.sum, total
     memory = interpreter._interpreter  # compiled, and unaware of the dtype
     interpreter._interpreter = SimpleNamespace(**{**vars(memory), "load": load, "store": store})
     interpreter._get_np_dtype, interpreter._convert_float = real_dtype, rounded

@@ -56,7 +56,7 @@ class Draft:
             case "lengths" | "size":
                 return np.full(shape, each.bound.size(self.sizes))
             case "choices":
-                return random.choice(each.example.ravel(), shape)
+                return random.choice(np.where(each.example == each.padding, 0, each.example).ravel(), shape)
             case "fixed":
                 return resized(each.example, shape)
         return shaped(each, self.noise(each))

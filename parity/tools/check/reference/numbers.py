@@ -16,6 +16,7 @@ from .signature import Input, Signature
 LARGE, SMALL, SIGNED, INFINITE = "large values", "small, zero or tied values", "other signs", "-inf"
 MIXED = "both large and small"
 MOST_SINGLED, MOST_PAIRS = 6, 6
+_COMPOUNDING = ("scaled-30", "scaled-100", "offset+20", "offset-20")  # on both sides of a product: logits of 1,000s
 
 Change = Callable[[Draft], None]
 
@@ -181,13 +182,20 @@ def _thresholds(constants: Sequence[float]) -> Array:
     return np.concatenate(([0], numbers, -numbers, near_one, np.log(near_one)))
 
 
+def _has_a_product(inputs: Sequence[Input]) -> bool:
+    """Of hidden states and a weight, as far as their axes tell."""
+    matrices = [each.axes for each in inputs if len(each.axes) > 1]
+    return any(one[-1] == other[-1] and one[-2] != other[-2] for one, other in combinations(matrices, 2))
+
+
 def hard_numbers(signature: Signature, constants: Sequence[float]) -> Iterator[Numbers]:
     """`constants` are those in the code of the function and the reference."""
     inputs, thresholds = signature.continuous, _thresholds(constants)
     singled = sorted(inputs, key=lambda each: each.name not in signature.gradients)[:MOST_SINGLED]
     arrays = [each for each in inputs if each.example.size > 1] or inputs  # a temperature changes only alone
     for name, topic, severity, change, singly in _families(thresholds):
-        yield Numbers(name, "all", topic, severity, partial(_on_each, change, arrays), jointly=True)
+        together = "medium" if name in _COMPOUNDING and _has_a_product(arrays) else severity
+        yield Numbers(name, "all", topic, together, partial(_on_each, change, arrays), jointly=True)
         for each in singled if singly and len(inputs) > 1 else ():
             yield Numbers(name, each.name, topic, severity, partial(_on_each, change, [each]))
     for name, gap in (("equal", 0), ("nearly-equal", 1e-3), ("close", 0.1)):

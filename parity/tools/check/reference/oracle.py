@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -24,6 +24,7 @@ BLURRED = 8  # times the usual nudge
 BROKEN_NUDGE = 2.0**-6  # where the reference breaks down in the dtype, it may have few digits left in float64
 OFF_ZERO = 2.0**-46
 USUAL_DRAWS = 4
+UPSTREAM_FACTORS = (5 / 8, 7 / 8, 9 / 8)
 
 
 @dataclass
@@ -147,6 +148,9 @@ class Oracle:
             inputs = {x: call.inputs[x.name] for x in self.signature.continuous}
             moved = {x.name: _inside(x, array * (1 + nudge * _ways(random, array))) for x, array in inputs.items()}
             yield call.on(self.signature.rounded(moved, trial.dtype))
+        if truth.native and not truth.rounds and truth.precision.format.half and call.gradients:
+            for factor in UPSTREAM_FACTORS:  # the roundings of a gradient may cancel by luck for one upstream
+                yield replace(call.on({}), upstream=tuple(factor * each for each in call.upstream))
 
 
 def _random(truth: Truth, purpose: str) -> np.random.Generator:

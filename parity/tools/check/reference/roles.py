@@ -31,7 +31,11 @@ def with_roles(
     for each in signature.inputs:
         if each.name not in declared or each.role in ("labels", "lengths"):
             each = probe.confirmed(each, declared.get(each.name))
-        confirmed.append(_with_padding(each, told, probe) if each.role == "labels" else each)
+        if each.role == "labels":
+            each = _with_padding(each, told, probe)
+        elif each.role in ("choices", "fixed") and each.name not in declared and probe.are_alike(each):
+            each = _with_only_padding(each, told, probe)
+        confirmed.append(each)
     return _without_frozen(replace(signature, inputs=tuple(confirmed)), declared)
 
 
@@ -129,6 +133,13 @@ class _Probe:
         labels.flat[-1::-2] = label
         return self.answer({each.name: labels})
 
+    def are_alike(self, each: Input) -> bool:
+        """Whether it holds labels among which the reference makes no difference."""
+        if each.floating or each.dtype == "bool" or not each.axes:
+            return False
+        answers = {self.with_some(each, label) for label in (0, 1, _FAR, int(each.example.max()))}
+        return len(answers) == 1 and None not in answers
+
     def confirmed(self, each: Input, declared: str | None) -> Input:
         if each.role not in ("binary", "choices", "signs", "labels", "lengths"):
             return each
@@ -200,10 +211,24 @@ def _is_ordered(each: Input) -> bool:
     return not each.floating and np.unique(each.example).size == each.example.size
 
 
+def _named_padding(told: Description) -> list[int]:
+    return [number for name, number in told.settings.items() if _PADDING_NAME.search(name)]
+
+
+def _with_only_padding(each: Input, told: Description, probe: _Probe) -> Input:
+    """A distillation loss takes labels only to see which rows to leave out."""
+    usual = probe.with_some(each, 1)
+    for label in (*_named_padding(told), *_USUAL_PADDING):
+        if probe.with_some(each, label) not in (None, usual):
+            is_stated = label in each.example or label in told.numbers[REFERENCE]
+            return replace(each, role="choices", padding=label, padding_is_stated=is_stated)
+    return each
+
+
 def _with_padding(each: Input, told: Description, probe: _Probe) -> Input:
     classes = each.bound.size(probe.signature.example_sizes)
     shown = [int(label) for label in np.unique(each.example) if not 0 <= label < classes]
-    named = [number for name, number in told.settings.items() if _PADDING_NAME.search(name)]
+    named = _named_padding(told)
     if shown:
         return replace(each, padding=shown[0], padding_is_stated=True)
     size = each.bound.size(probe.sizes)
