@@ -87,6 +87,7 @@ def test_expected_is_what_torch_gives(dtype, reduction):
         ([[0, 0]], [0, 0], r"linear_weight \(1, 2\), target \(2,\), but expected takes hidden \(rows, features\)"),
         ([[0], [0]], [[0, 0]], r"target \(1, 2\), but"),
         ([[0], [0]], [0, 2], "label 2 is not one of the 2 classes"),
+        (np.zeros((0, 1)), [-100, -100], "needs at least one class"),
     ],
 )
 def test_expected_refuses_inputs_that_do_not_fit(weight, labels, complaint):

@@ -49,7 +49,7 @@ def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
     call = plain_call(ADAPTERS[stock.implementations[0]], stock.loss, stock.bases[0])
     assert call
     named = dict(zip(call.arguments, arrays, strict=True))
-    if "c" in [as_array(each).dtype.kind for each in arrays]:
+    if "c" in [as_array(each).dtype.kind for each in (*arrays, *map(keywords.get, LOSSES[stock.loss].optional))]:
         raise ParityError("expected takes real numbers only")
     if LOSSES[stock.loss].axes:
         return _along_named_axes(stock, options, named, keywords)
@@ -118,6 +118,8 @@ def _along_named_axes(stock: Stock, options: Options, arrays: dict[str, Any], ke
             shapes = ", ".join(f"{each} {inputs[each].shape}" for each in inputs)
             wanted = ", ".join(f"{each} ({', '.join(loss.axes[each])})" for each in inputs)
             raise ParityError(f"the shapes are {shapes}, but expected takes {wanted}")
+    if not lengths["classes"]:
+        raise ParityError(f"{stock.loss} needs at least one class")
     ignore = -100 if keywords.get("ignore_index") is None else keywords["ignore_index"]
     inputs["target"] = _labels(as_array(arrays["target"]), (lengths["rows"], lengths["classes"]), ignore)
     options = options.but(ignore=ignore, **dict.fromkeys(optional, True))
