@@ -1,5 +1,7 @@
 """What a check works out from one example, on the kinds of call that libraries of losses have."""
 
+import time
+
 import pytest
 
 import parity
@@ -136,3 +138,24 @@ def test_scales_that_compound_in_a_product_are_less_severe(limit, severity):
     example = logits(4, 6), logits(5, 6), torch.tensor([0, 4, 2, 2])
     result = check(clamped, head, *example, family=["scaled-10", "scaled-30", "offset+20"])
     assert [each.severity for each in result.findings] == [severity]
+
+
+def test_a_slow_loss_still_meets_a_long_sum_in_half_precision():
+    def plain(rows):
+        end = time.process_time() + 0.04 * (len(rows) == 513)  # what the next size's cost is judged by
+        while time.process_time() < end:
+            pass
+        return rows.square().sum()
+
+    def drifts(rows):
+        return rows.square().sum() * (1.5 if len(rows) > 1000 and rows.dtype == torch.bfloat16 else 1)
+
+    result = parity.check(drifts, plain, example=(logits(4),), family=["size-A-513", "size-A-1025"])
+    assert [each.cause for each in result.findings] == [
+        "wrong value when axis 0 of rows has the size 1025, in bfloat16"
+    ]
+
+
+def test_the_largest_size_is_told_for_each_dtype():
+    result = parity.check(torch.square, torch.square, example=(logits(4),), family=["size-A-33", "size-A-64"])
+    assert "A over 64 (33 in bfloat16)" in result.not_checked

@@ -67,7 +67,8 @@ class Growth:
             return None
         is_cheap = seconds <= SECONDS[self.profile] or size < SPACIOUS
         is_hard = is_cheap and (size in HARD or (named and size % 2 == 1))
-        return Step(dimension, sizes, f"{dimension}-{size}", is_hard, is_cheap and (size in HALF or is_hard))
+        every_dtype = size in HARD or (is_cheap and (size in HALF or is_hard))
+        return Step(dimension, sizes, f"{dimension}-{size}", is_hard, every_dtype)
 
     def _expected(self, dimension: str, size: int) -> float:
         """A loss over pairs or triples of rows grows with that power of them."""

@@ -161,14 +161,22 @@ def _left_out(checked: Checked) -> Iterator[str]:
         yield f"{examiner.abandoned:,} checks after the function had crashed or hung"
 
 
+def _largest(dimension: str, judged: list[Trial]) -> str:
+    """Not every size is tried in every dtype."""
+    dtypes = dict.fromkeys(trial.dtype for trial in judged)
+    reached = {dtype: max(trial.sizes[dimension] for trial in judged if trial.dtype == dtype) for dtype in dtypes}
+    most = max(reached.values())
+    less = "".join(f" ({size:,} in {dtype})" for dtype, size in reached.items() if size < most)
+    return f"{dimension} over {most:,}{less}"
+
+
 def _not_checked(checked: Checked) -> Iterator[str]:
     pairing = checked.pairing
     signature, asked, judged = pairing.signature, pairing.asked, [each.trial for each in checked.verdicts]
     yield from (dtype for dtype in FORMATS if all(trial.dtype != dtype for trial in judged))
     yield from [f"inputs other than {', '.join(asked.families)}"] * bool(asked.families)
     for dimension in signature.sizes if judged else ():
-        largest = max((trial.sizes for trial in judged), key=lambda sizes: sizes[dimension])
-        yield f"{dimension} over {largest[dimension]:,}"
+        yield _largest(dimension, judged)
     if beyond := sorted(checked.planned.keys() - checked.examiner.inside):
         yield f"{', '.join(beyond[:6])}{' and others' * (len(beyond) > 6)} (outside the domain)"
     if idle := [each.name for each in signature.continuous if each.name not in signature.gradients]:
