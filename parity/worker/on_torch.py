@@ -19,7 +19,7 @@ class Backend(Runtime):
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 
     def gpu(self) -> str:
         return str(torch.cuda.get_device_name()) if torch.cuda.is_available() else ""

@@ -165,6 +165,10 @@ def test_the_default_dtype_is_the_callers(mine, there):
     assert there(mine.dtype) == "torch.float32"
 
 
+def test_tf32_is_off_though_torch_allows_it_in_convolutions(there):
+    assert there(lambda: (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)) == "(False, False)"
+
+
 def test_what_cannot_travel_is_refused_by_name(mine, there, monkeypatch):
     with mock.patch("torch.nn.functional.log_softmax"):
         assert "torch.nn.functional.log_softmax cannot be sent to a worker: it holds a mock" in there(mine.softmax)

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 DEFAULT_DTYPE = "torch default dtype"
-OF_JAX = ("jax_enable_x64", "jax_default_matmul_precision")
+X64 = "jax_enable_x64"
 
 
 def read() -> dict[str, Any]:
@@ -14,7 +14,7 @@ def read() -> dict[str, Any]:
     if torch := sys.modules.get("torch"):
         values[DEFAULT_DTYPE] = str(torch.get_default_dtype()).rpartition(".")[2]
     if jax := sys.modules.get("jax"):
-        values.update({name: getattr(jax.config, name) for name in OF_JAX})
+        values[X64] = jax.config.jax_enable_x64
     return values
 
 
@@ -24,9 +24,11 @@ def carried() -> dict[str, Any]:
 
 
 def write(values: dict[str, Any]) -> None:
+    """It also turns off TF32, with which a GPU keeps 11 bits of a float32."""
     if torch := sys.modules.get("torch"):
         torch.set_default_dtype(getattr(torch, values.get(DEFAULT_DTYPE, "float32")))
         torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
     if jax := sys.modules.get("jax"):
-        for name in values.keys() & OF_JAX:
-            jax.config.update(name, values[name])
+        jax.config.update(X64, values.get(X64, jax.config.jax_enable_x64))
+        jax.config.update("jax_default_matmul_precision", "highest")
