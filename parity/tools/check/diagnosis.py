@@ -54,7 +54,7 @@ def diagnosed(kernel: Kernel, run: Run, failures: list[Result]) -> list[Diagnosi
         unsteady += [each for each in rated if not (each.fault.modified or _some(each.fault.witnesses))]
     for each in [each for each in rated if not any(each is other for other in unsteady)]:
         fault, first = each.fault, each.worst
-        slip = "" if fault.modified else _slip(kernel, fault.witnesses, run)
+        slip = "" if fault.modified else _slip(kernel, _as_severe(each, grade), run)
         may_restart = not (slip or fault.modified) and len(steady) + len(unsteady) < MOST_RESTARTED
         if may_restart and _is_right_at_first(kernel, first):
             unsteady.append(each)
@@ -84,6 +84,14 @@ def _rated(fault: Fault, grade: Grader) -> _Rated:
     if high := next((each for each in failures if fault.modified or grade(each) == HIGH), None):
         return _Rated(fault, "high", high)
     return _Rated(fault, "medium", min(fault.witnesses, key=findings.plainness))
+
+
+def _as_severe(rated: _Rated, grade: Grader) -> list[Result]:
+    """Its witnesses. A slip that explains only the harmless ones must not give the finding its name."""
+    witnesses = rated.fault.witnesses
+    if all(grade(each).severity == rated.severity for each in _some(witnesses)):
+        return witnesses
+    return [each for each in witnesses if each.seen.size <= SMALL and grade(each).severity == rated.severity]
 
 
 def _by_chance(kernel: Kernel, unsteady: list[_Rated], grade: Grader) -> Diagnosis:
