@@ -115,10 +115,17 @@ def test_an_in_place_operation_that_autograd_sees_is_a_write_and_no_exception():
     assert "in_place=True" in repr(result)
 
 
-def test_the_pin_of_an_error_of_one_sign_holds_its_size(tmp_path):
-    def scaled(factor):
-        return lambda x, y: (factor * F.cross_entropy(x.float(), y)).to(x.dtype)
+def scaled(factor):
+    return lambda x, y: (factor * F.cross_entropy(x.float(), y)).to(x.dtype)
 
+
+def test_an_error_of_one_sign_just_past_the_budget_is_not_taken_for_rounding():
+    result = api.check(scaled(1.055), F.cross_entropy, **FEW | {"dtype": "bfloat16", "family": "ordinary"})
+    assert [each.severity for each in result.findings] == ["high"]
+    assert {check.split("/")[2] for check in result.findings[0].checks} == {"ordinary", "bias"}
+
+
+def test_the_pin_of_an_error_of_one_sign_holds_its_size(tmp_path):
     path, few = tmp_path / "accept.toml", FEW | {"dtype": "bfloat16", "family": "ordinary"}
     api.check(scaled(1.008), F.cross_entropy, write_accept=path, reason="known", **few)
     assert [api.check(scaled(each), F.cross_entropy, accept=path, **few).ok for each in (1.008, 1.012)] == [True, False]

@@ -20,6 +20,7 @@ from .kernel import Kernel
 FAMILY = "bias"
 FIRST, CONFIRMING = range(8), range(8, 72)  # the second set is drawn only if the first leans
 SUSPICIOUS = 1  # standard error
+NEARLY = 8  # budgets
 _NUMBERS = {
     "ignore": (-100,),
     "smoothing": (0, 0.1),
@@ -39,14 +40,20 @@ def right_on_ordinary(results: list[Result]) -> list[Check]:
 
 
 def biased(kernel: Kernel, results: list[Result]) -> Iterator[Result]:
-    """A result for each call whose ordinary case is right. Constants are taken at values that no dtype rounds."""
+    """A result for each call whose ordinary case is right or nearly. Constants are at values that no dtype rounds."""
     right, pinned = right_on_ordinary(results), kernel.pins.options
+    right += [each.check for each in results if each.check.spec.family == "ordinary" and _is_nearly_right(each)]
     layout = right[0].spec.options.layout if right else ""
     for check in right:
         options = check.spec.options
         if options.layout == layout and _is_plain(options.but(**dict.fromkeys(pinned.keys() & _NUMBERS))):
             exact = options.but(smoothing=options.smoothing and 0.125, constant=options.constant and 0.5).but(**pinned)
             yield _verdict(kernel, check._replace(spec=check.spec._replace(family=FAMILY, options=exact)))
+
+
+def _is_nearly_right(result: Result) -> bool:
+    """Such an error would count as mere rounding, unless it is found to lean."""
+    return result.verdict == "fails" and result.problem is None and result.usage < NEARLY
 
 
 def _is_plain(options: Options) -> bool:
