@@ -1,6 +1,7 @@
 """Linear cross-entropy, whose inputs differ in shape and whose weight's gradient sums over the rows."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -58,7 +59,7 @@ def test_a_finding_is_shrunk_along_every_axis_and_names_the_gradient():
     result = api.check(kernel, LIKE, device="cpu", family="ordinary", dtype="float32")
     (finding,) = result.findings
     assert all("reduction" not in check for check in finding.checks)
-    facts = dict(line.strip().split(": ", 1) for line in str(result).splitlines() if line.startswith("  "))
+    facts = dict(re.findall(r"(?m)^  (\w+): (.*)", str(result)))
     assert (np.shape(json.loads(facts["hidden"])), np.shape(json.loads(facts["linear_weight"]))) == ((2, 1), (2, 1))
     assert facts["element"].startswith("gradient of linear_weight")
 
