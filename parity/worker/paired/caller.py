@@ -136,8 +136,6 @@ class PairedCaller(Caller):
     def _forward(self, made: list[_Part], tensors: Tensors) -> Any:
         """The result as one tensor, which the runtime can differentiate. `made` is told of its parts."""
         order = self._order
-        if order.in_place and order.framework == "torch":  # which refuses to write to a leaf
-            tensors = {name: x.clone() if getattr(x, "requires_grad", False) else x for name, x in tensors.items()}
         with widened(order.framework) if order.widened else nullcontext():
             result = self.pair.call(order.side, tensors)
         parts = self._tensors(self._chosen(result))

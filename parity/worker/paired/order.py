@@ -19,7 +19,6 @@ class Order(NamedTuple):
     framework: str = "numpy"
     device: str = "cpu"
     widened: bool = False  # every float is a float64, whatever the code casts to
-    in_place: bool = False  # the call may write to its inputs
     output: int | str | None = None  # the part of the result that counts
     lot: int = 0  # chooses the elements of a gradient that are found by differences
 

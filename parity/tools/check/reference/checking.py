@@ -58,7 +58,7 @@ def _light(verdict: Verdict) -> Verdict:
 def check(pairing: Pairing, whole: bool) -> Checked:
     """Unless `whole`, it skips what could only repeat a fault that must block."""
     asked = pairing.asked
-    checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode, whole))
+    checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode, asked.in_place, whole))
     for maker in pairing.makers:
         first = checked.judge(maker.example())
         if first and all(each.reading.kind == "raises" for each in first):  # nothing else would tell more

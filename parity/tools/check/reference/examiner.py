@@ -45,6 +45,7 @@ class Examiner:
     oracle: Oracle
     function: Side
     mode: Mode
+    in_place: bool = False  # the function may write to its inputs
     whole: bool = True  # every answer gets a verdict, even where a fault that must block would explain it
     outside: Counter[str] = field(default_factory=Counter)  # trials beyond the reference's domain, by the reason
     unstable: list[Trial] = field(default_factory=list)  # on which the reference is, and the function is not
@@ -73,7 +74,7 @@ class Examiner:
 
     def aside(self) -> "Examiner":
         """One whose trials are not counted here."""
-        return Examiner(self.oracle, self.function, self.mode)
+        return Examiner(self.oracle, self.function, self.mode, self.in_place)
 
     def _verdicts(self, trials: Sequence[Trial]) -> Iterator[Verdict]:
         if self.function.patience <= 0:
@@ -128,7 +129,7 @@ class Examiner:
     def _written(self, truth: Truth, outcome: Outcome) -> Reading | None:
         allowed = truth.native.modified if truth.native else ()
         names = [name for name in outcome.modified if name not in allowed]
-        if not (names := [name for name in names if name == UPSTREAM or not self.function.order.in_place]):
+        if not (names := [name for name in names if name == UPSTREAM or not self.in_place]):
             return None
         told = " and ".join("the upstream gradient" if name == UPSTREAM else f"its input `{name}`" for name in names)
         return Reading("modifies", outcome, np.inf, problem=Problem("misconduct", f"it writes to {told}"))

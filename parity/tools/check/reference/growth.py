@@ -14,7 +14,10 @@ HALF = (1, 33, 257, 1025, 4099)  # which are tried in every dtype
 SPACIOUS = 300  # from this size the other dimensions are small
 MOST_ELEMENTS = {"quick": 1 << 18, "full": 1 << 22}  # of an input
 SECONDS = {"quick": 0.05, "full": 3.0}  # that a call of the reference may be expected to take
-NEEDED_SECONDS = {"quick": 1.0, "full": 10.0}  # for a size up to the last of HARD, or one that the code names
+NEEDED_SECONDS = {
+    "quick": 1.0,
+    "full": 10.0,
+}  # for a size up to the last of HARD, or one that the code or the example names
 MEASURABLE = 0.004  # seconds
 
 
@@ -45,8 +48,10 @@ class Growth:
         chunks = sorted({int(each) for each in self.constants if isinstance(each, int) and 4 <= each < EDGES[-1]})[-3:]
         named = {size for chunk in chunks for size in ((2 * chunk + 1,) if self.compiles else (chunk, 2 * chunk + 1))}
         edges = FEW_EDGES if self.compiles and self.profile == "quick" else EDGES
-        for size in sorted({*edges, *named}):
-            steps = (self._step(dimension, size, size in named) for dimension in self.signature.sizes)
+        example = {name: size for name, size in self.signature.example_sizes.items() if size > SPACIOUS}
+        for size in sorted({*edges, *named, *example.values()}):
+            dimensions = (name for name in self.signature.sizes if size in (*edges, *named, example.get(name)))
+            steps = (self._step(name, size, size in named or size == example.get(name)) for name in dimensions)
             yield [step for step in steps if step]
         yield list(self._together())
 

@@ -140,7 +140,7 @@ def _function(loaded: Loaded, asked: Asked, device: str) -> Side:
     frameworks = (
         [declared] if declared else dict.fromkeys(_frameworks(told.framework, told.mentions[FUNCTION]) + others)
     )
-    side = loaded.reference.but(side=FUNCTION, in_place=asked.in_place)
+    side = loaded.reference.but(side=FUNCTION)
     sides = [side.but(framework=each, device="cpu" if each == "numpy" else device) for each in frameworks]
     side = _first_that_runs(sides, loaded)
     mine, theirs = side(loaded.call()), loaded.reference(loaded.call())

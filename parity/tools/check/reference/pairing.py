@@ -1,6 +1,7 @@
 """Works out all that a check needs to know, before any trial is judged."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -15,10 +16,9 @@ from .oracle import Oracle
 from .precision import exact_side, precision_of
 from .sides import Call
 from .signature import Signature
-from .trials import STRIDES, Maker, Way
+from .trials import LARGEST, STRIDES, Maker, Way
 
 USUAL_DTYPES = ("float32", "bfloat16")
-MOST_USUAL_ELEMENTS = 1 << 22
 PADDING = "padding"
 
 
@@ -58,7 +58,7 @@ def paired(loaded: Loaded, asked: Asked) -> Pairing:
     makers, precisions = [], {}
     for dtype in _dtypes(signature, loaded, asked):
         maker = replace(first, dtype=dtype)
-        calls = [trial.call(signature) for trial in (next(maker.example()), *maker.ordinary(range(3)))]
+        calls = [trial.call(signature) for trial in (*islice(maker.example(), 1), *maker.ordinary(range(3)))]
         precisions[dtype] = precision = precision_of(dtype, loaded.reference, exact, calls)
         is_chosen = dtype in asked.dtypes or dtype == signature.main_dtype
         if (is_chosen and (precision.runs or loaded.is_a_port)) or not (refusal := _refusal(loaded, calls[0])):
@@ -73,9 +73,9 @@ def paired(loaded: Loaded, asked: Asked) -> Pairing:
 def _signature(loaded: Loaded, asked: Asked) -> Signature:
     flagged = loading.flagged(loaded, asked)
     signature = axes.dimensions(loaded.inputs, loaded.told.counts, asked.axes, loaded.reference, loaded.function)
-    if (elements := signature.elements(signature.sizes)) > MOST_USUAL_ELEMENTS:
+    if (elements := signature.elements(signature.sizes)) > LARGEST:
         raise ParityError(
-            f"the example cannot be made smaller than {elements:,} elements, and the limit is {MOST_USUAL_ELEMENTS:,}. "
+            f"the example cannot be made smaller than {elements:,} elements, and the limit is {LARGEST:,}. "
             "Give an example, or modules, of a smaller size"
         )
     signature = roles.with_roles(signature, loaded.told, asked.roles, flagged, loaded.reference)

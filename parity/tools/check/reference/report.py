@@ -27,7 +27,7 @@ from .faults import Fault
 from .loading import load
 from .pairing import Pairing, paired
 from .snippet import regression_test
-from .trials import Trial
+from .trials import LARGEST, Trial
 
 FEWEST_JUDGED = 1 / 3  # of the planned trials
 INHERITED = "the reference is unstable there too"
@@ -175,6 +175,8 @@ def _not_checked(checked: Checked) -> Iterator[str]:
     signature, asked, judged = pairing.signature, pairing.asked, [each.trial for each in checked.verdicts]
     yield from (dtype for dtype in FORMATS if all(trial.dtype != dtype for trial in judged))
     yield from [f"inputs other than {', '.join(asked.families)}"] * bool(asked.families)
+    if signature.elements(signature.example_sizes) > LARGEST:
+        yield "the example at its own size"
     for dimension in signature.sizes if judged else ():
         yield _largest(dimension, judged)
     if beyond := sorted(checked.planned.keys() - checked.examiner.inside):

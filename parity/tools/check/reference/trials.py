@@ -25,6 +25,7 @@ _PATTERNS = {"zero": [0.0], "some-zero": [0.0, 1.0, 1.0], "negative": [-2.0, -0.
 # All have one length, so that one compiled program serves them.
 _UPSTREAMS = {name: tuple(islice(cycle(pattern), len(UNEVEN))) for name, pattern in _PATTERNS.items()}
 ONES = (1.0,) * len(UNEVEN)
+LARGEST = 1 << 22  # elements of an input, since each nudge keeps its gradient in float64
 _ANYTHING = frozenset((EXAMPLE, marks.PADDING, marks.TARGETS, numbers.LARGE, numbers.SMALL, SIZES))
 _AT_LARGE_SIZES = ("rising", "spiked-last", "scaled-10")
 
@@ -104,6 +105,8 @@ class Maker:
 
     def example(self) -> Iterator[Trial]:
         signature = self.signature
+        if signature.elements(signature.example_sizes) > LARGEST:
+            return
         inputs = signature.rounded({each.name: each.example for each in signature.inputs}, self.dtype)
         trial = Trial(EXAMPLE, "given", self.dtype, signature.example_sizes, inputs, _ANYTHING, ordinary=False)
         is_small = signature.elements(trial.sizes) <= 1 << 16
