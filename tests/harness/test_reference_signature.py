@@ -159,3 +159,15 @@ def test_a_slow_loss_still_meets_a_long_sum_in_half_precision():
 def test_the_largest_size_is_told_for_each_dtype():
     result = parity.check(torch.square, torch.square, example=(logits(4),), family=["size-A-33", "size-A-64"])
     assert "A over 64 (33 in bfloat16)" in result.not_checked
+
+
+def test_a_metric_without_a_gradient_points_to_output():
+    def plain(scores):
+        return scores.square().sum(), scores.mean()
+
+    def fused(scores):
+        return scores.square().sum(), scores.detach().mean()
+
+    (finding,) = check(fused, plain, logits(3, 4)).findings
+    assert "`output`" in finding.facts["hint"]
+    assert check(fused, plain, logits(3, 4), output=0)

@@ -128,10 +128,13 @@ def shown(array: Array, dtype: str) -> str:
 
 @np.errstate(all="ignore")
 def hint(verdict: Verdict) -> str:
-    """If it works in place, or a wrong output is a multiple of the right one."""
+    """What may need declaring, or else whether a wrong output is a multiple of the right one."""
     reading = verdict.reading
     if reading.kind == "modifies" and UPSTREAM not in reading.outcome.modified:
         return "if it is meant to, say so with `in_place=True` or `--in-place`"
+    parts = [name for name in reading.outcome.outputs if not is_gradient(name)]
+    if len(parts) > 1 and reading.wrong and all(map(is_gradient, reading.wrong)):
+        return "every part of its result is differentiated; if some are only metrics, pick the loss with `output`"
     for span in reading.spans if reading.kind == "numbers" else ():
         actual = reading.outcome.outputs[span.output].array.ravel()
         known = np.isfinite(span.budget)
