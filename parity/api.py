@@ -25,13 +25,12 @@ from .tools.check.reference.asked import (
     NEEDS_AN_EXAMPLE,
     NEEDS_NO_EXAMPLE,
     Asked,
-    Variables,
     importable,
     keras_backend,
     refuse,
 )
 from .tools.check.reference.host import PairHost, kept_pool
-from .tools.check.reference.naming import label, variable
+from .tools.check.reference.naming import label, variable, variables
 from .tools.check.reference.report import against_reference
 from .tools.check.regression import UNNAMED
 from .tools.explain.account import Account
@@ -128,9 +127,7 @@ def check(
         asked = Asked(
             function=label(function),
             reference=label(like),
-            variables=Variables(
-                variable(function, "function"), variable(like, "reference"), variable(example, "example")
-            ),
+            variables=variables(function, like, example),
             framework=framework,
             like_framework=like_framework,
             keras_backend=keras_backend(_keras_backend(), framework, like_framework),

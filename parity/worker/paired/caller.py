@@ -94,9 +94,15 @@ class PairedCaller(Caller):
         return told._asdict() | {"arguments": [each._asdict() for each in packed]}
 
     def _input(self, request: Request, name: str, array: Any) -> Any:
-        tensor = super()._input(request, name, array)
-        parameter = self.pair.parameters[self._order.side].get(name)
-        return tensor if parameter is None else self.runtime.assigned(parameter, tensor)
+        tensor, given = super()._input(request, name, array), self.pair.arrays.get(name)
+        if (parameter := self.pair.parameters[self._order.side].get(name)) is not None:
+            return self.runtime.assigned(parameter, tensor)
+        if self._order.framework != "torch" or given is None:
+            return tensor
+        if framework_of(given) != "torch":  # the others' usual labels are int32, which torch's losses refuse
+            return tensor.long() if request.inputs[name]["dtype"] == "int32" else tensor
+        is_probe = given.requires_grad and not request.differentiable  # on which a gradient penalty must still work
+        return tensor.requires_grad_().clone() if is_probe else tensor
 
     def _set_up(self, request: Request) -> None:
         if request.setup != self._setup:

@@ -27,6 +27,7 @@ class Holdings:
         self.numbers: dict[float, None] = {}
         self.settings: dict[str, int] = {}
         self.frameworks: dict[str, None] = {}
+        self.minds_nan = False
         self._seen: set[int] = set()
         self._visit(function, "", DEPTH)
         self._visit_all(arguments, "", DEPTH)
@@ -36,6 +37,8 @@ class Holdings:
             self._visit(thing, f"{owner}.{key}" if owner else str(key), depth - 1)
 
     def _visit(self, thing: Any, name: str, depth: int) -> None:
+        if _home(thing) == "keras" and hasattr(thing, "regularizer"):  # a variable, which wraps its backend's
+            thing = thing.value
         if type(thing) in (int, float):
             self._note_number(thing, name)
         elif depth >= 0 and id(thing) not in self._seen:
@@ -59,8 +62,7 @@ class Holdings:
 
     def _look_inside(self, thing: Any, name: str, depth: int) -> None:
         if framework_of(thing):
-            is_trained = getattr(thing, "requires_grad", False) and thing.is_leaf
-            if is_trained or getattr(thing, "trainable", False):
+            if is_trained(thing) and getattr(thing, "is_leaf", True):
                 self.parameters[name] = thing
         elif isinstance(thing, functools.partial):
             self._visit_all({**dict(enumerate(thing.args)), **thing.keywords}, name, depth)
@@ -90,6 +92,7 @@ class Holdings:
         self._look_inside_code(function.__code__, function.__globals__, depth)
 
     def _look_inside_code(self, code: CodeType, scope: dict[str, Any], depth: int) -> None:
+        self.minds_nan |= bool({"isnan", "is_nan", "isfinite", "is_finite", "nanmean", "nansum"} & set(code.co_names))
         for step in dis.get_instructions(code):
             if step.opname == "LOAD_GLOBAL" and step.argval in scope:
                 self._visit(scope[step.argval], step.argval, depth - 1)
@@ -116,8 +119,8 @@ class Holdings:
             self._visit_all(dict(thing.named_parameters()), name, DEPTH)
             self._visit_all(dict(thing.named_children()), name, depth)
         elif hasattr(type(thing), "trainable_variables"):
-            variables = (each if framework_of(each) else each.value for each in thing.trainable_variables)
-            self._visit_all(dict(enumerate(variables)), name or "variables", DEPTH)
+            for number, each in enumerate(thing.trainable_variables):
+                self._visit(each, ".".join(filter(None, (name, f"{each.name.partition(':')[0]}{number}"))), DEPTH)
         attributes = getattr(thing, "__dict__", {})
         self._visit(attributes.get("__wrapped__"), name, depth)
         if callable(thing) or not _is_a_frameworks(thing):
@@ -125,6 +128,10 @@ class Holdings:
             chosen = {key: each for key, each in attributes.items() if key[:1] != "_" and key not in usual}
             self._visit_all(chosen, name, depth)
             self._visit(type(thing), name, depth - 1)
+
+
+def is_trained(tensor: Any) -> bool:
+    return bool(getattr(tensor, "requires_grad", False) or getattr(tensor, "trainable", False))
 
 
 def _home(thing: Any) -> str:

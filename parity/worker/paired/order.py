@@ -44,6 +44,7 @@ class Description(NamedTuple):
     settings: dict[str, int]  # the reference's integers that have names
     unshared: dict[str, list[str]]  # by side, its parameters that the other side lacks
     copied: bool  # whether the function's parameters had other values than the reference's
+    minds_nan: bool  # whether the reference's code looks for NaN
     is_module: bool  # whether the function holds a torch module
     versions: dict[str, str]
 

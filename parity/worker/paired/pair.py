@@ -13,7 +13,7 @@ import numpy as np
 from ..kernel import ready_to_call
 from ..runtime import runtime_of
 from ..wire import Output
-from .holdings import Holdings
+from .holdings import Holdings, is_trained
 from .order import FRAMEWORKS, FUNCTION, REFERENCE, Argument, Description
 from .trees import filled, framework_of, leaves
 
@@ -65,7 +65,7 @@ class Pair:
     def described(self) -> Description:
         shared = self.parameters[REFERENCE]
         arguments = [
-            Argument(name, *_read(each), name in shared or bool(getattr(each, "requires_grad", False)), name in shared)
+            Argument(name, *_read(each), name in shared or is_trained(each), name in shared)
             for name, each in {**self.arrays, **shared}.items()
         ]
         frameworks = [framework_of(each) for each in self.arrays.values()]
@@ -81,6 +81,7 @@ class Pair:
             settings=self.holdings[REFERENCE].settings,
             unshared={side: self._unshared(side) for side in self.holdings},
             copied=not all(np.array_equal(mine, theirs) for mine, theirs in pairs),
+            minds_nan=self.holdings[REFERENCE].minds_nan,
             is_module=bool(self.holdings[FUNCTION].modules),
             versions={
                 name: str(sys.modules[name].__version__) for name in (*FRAMEWORKS, "keras") if name in sys.modules

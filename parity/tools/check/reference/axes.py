@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, combinations, count, islice
 from string import ascii_uppercase
@@ -44,17 +44,35 @@ class _Prober:
         if reference(self._call({})).error:
             self._arrays = {each.name: each.example for each in inputs}
 
-    def _call(self, resize: Resize) -> Call:
+    def _call(self, resize: Resize, damped: Collection[str] = ()) -> Call:
         sizes = self.sizes | resize
         arrays = {
             name: resized(array, tuple(sizes[_Slot(name, axis)] for axis in range(array.ndim)))
             for name, array in self._arrays.items()
         }
+        for name, array in arrays.items():
+            if not np.array_equal(array, np.rint(array)):  # a repeat differs a little, so that it shows in a mean
+                factors = np.full(array.shape, 0.75)
+                factors[tuple(slice(self.sizes[_Slot(name, axis)]) for axis in range(array.ndim))] = 1
+                arrays[name] = np.asarray(array * factors * (0.75 if name in damped else 1))
         counts = {slot.name: np.array(size) for slot, size in sizes.items() if slot.axis is None}
         return Call(arrays | counts, {x.name: x.dtype for x in self.inputs} | dict.fromkeys(counts, SIZE_DTYPE))
 
     def runs(self, resize: Resize) -> bool:
         return min(resize.values(), default=1) > 0 and not self.reference(self._call(resize)).error
+
+    def are_twins(self, slots: Collection[_Slot]) -> bool:
+        """Whether these are one axis of two like arrays whose terms the reference only adds, as in a VAE's prior."""
+        names = [slot.name for slot in slots]
+        shapes = {self._arrays[name].shape for name in names}
+        if len(names) != 2 or len({slot.axis for slot in slots}) > 1 or len(shapes) > 1:
+            return False
+        outcomes = self.reference.outcomes([self._call({}, damped) for damped in ([], names, names[:1], names[1:])])
+        if any(each.error for each in outcomes):
+            return False
+        totals = (sum(part.array.sum(dtype=float) for part in each.outputs.values()) for each in outcomes)
+        neither, both, first, second = totals
+        return bool(abs(neither + both - first - second) <= (abs(first - neither) + abs(second - neither)) / 128)
 
     def stretches(self, steps: Resize, apart: bool) -> bool:
         """Whether these axes can grow and shrink by these steps. `apart` says that others of their size stay."""
@@ -122,7 +140,7 @@ def _groups(prober: _Prober, free: list[_Slot]) -> Iterator[Resize]:
     for size, slots in sorted(alike.items(), reverse=True):
         if size > LARGE and prober.runs(cropped := dict.fromkeys(slots, CROPPED)):
             prober.sizes |= cropped
-        for subset in islice(_subsets(slots), MOST_SUBSETS if size > 1 else 0):
+        for subset in islice(_subsets(slots), MOST_SUBSETS if size > 1 and not prober.are_twins(slots) else 0):
             if set(subset) < set(slots) and prober.stretches(steps := dict.fromkeys(subset, 1), apart=True):
                 slots = [slot for slot in slots if slot not in subset]
                 yield steps

@@ -69,7 +69,7 @@ def check(pairing: Pairing, whole: bool) -> Checked:
     if leaning.FAMILY not in asked.without and leaning.FAMILY in (asked.families or [leaning.FAMILY]):
         checked.verdicts += _leanings(checked)
     require_known("family", asked.families, sorted(checked.offered))
-    others = (PADDING, STRIDES, *LAYOUTS, *CONTEXTS)
+    others = (*_BY_TOPIC.values(), STRIDES, *LAYOUTS, *CONTEXTS)
     require_known("thing to leave out:", asked.without, sorted({*checked.offered, *others}))
     return _diagnosed(checked)
 

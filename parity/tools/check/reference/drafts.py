@@ -1,5 +1,6 @@
 """Draws inputs that fit their roles."""
 
+import math
 import zlib
 from collections.abc import Mapping
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from ....model.formats import Array
 from .signature import Input, Signature, Sizes, resized
+
+FAR_ID = 5000  # from which half precision cannot tell neighbours apart
 
 
 class Draft:
@@ -43,23 +46,31 @@ class Draft:
         shape, random = each.shape(self.sizes), self.random
         match each.role:
             case "mask":
-                return np.ones(shape)
+                return np.full(shape, float(each.padding is None))  # one that is added to logits is 0
             case "binary":
                 return random.integers(2, size=shape)
             case "signs":
                 return 2 * random.integers(2, size=shape) - 1
             case "labels":
-                return random.integers(self.classes(each), size=shape)
+                return random.integers(max(self.classes(each), 1), size=shape)
+            case "groups":
+                return random.integers(max(math.prod(shape) // 3, 2), size=shape)
             case "one-hot":
                 classes = self.classes(each)
                 return one_hot(random.integers(classes, size=self.label_shape(each)), classes, each.along)
             case "lengths" | "size":
                 return np.full(shape, each.bound.size(self.sizes))
             case "choices":
-                return random.choice(np.where(each.example == each.padding, 0, each.example).ravel(), shape)
+                return random.choice(choices(each), shape)
             case "fixed":
                 return resized(each.example, shape)
         return shaped(each, self.noise(each))
+
+
+def choices(each: Input) -> Array:
+    """The example's numbers. If it has only one, the one below it too."""
+    numbers = each.example[each.example != each.padding]
+    return numbers if np.unique(numbers).size > 1 else numbers.max(initial=1) - np.arange(2)
 
 
 def one_hot(labels: Array, classes: int, axis: int) -> Array:

@@ -9,8 +9,11 @@ import numpy as np
 
 from ....runs.record import Problem
 from ....runs.severity import Severity, rank
-from ....worker.wire import ABANDONED, UPSTREAM, Mode, Outcome
+from ....worker.paired.order import is_gradient
+from ....worker.wire import ABANDONED, BREAKDOWNS, UPSTREAM, Mode, Outcome
+from . import ties
 from .judging import Reading, read
+from .numbers import SMALL
 from .oracle import PAIRS, Oracle
 from .sides import Side
 from .trials import USUAL, Trial, Way
@@ -140,7 +143,7 @@ class Examiner:
         if reading.kind == "not finite" and truth.breaks_down:
             return replace(verdict, standing="inherited")
         if reading.kind != "right":
-            if (severity := _severity(truth, reading)) == "high":
+            if (severity := _severity(truth, way, reading)) == "high":
                 self._faults[_Failure(truth.trial.topics_of(way), reading.wrong)] += 1
             return replace(verdict, standing="wrong", severity=severity)
         if way == USUAL and self._is_unstable(truth):
@@ -162,10 +165,16 @@ class Examiner:
 
 def _is_in_doubt(truth: Truth, reading: Reading) -> bool:
     """Whether more nudges may show that the answer is right."""
-    return reading.kind == "numbers" and (not truth.rounds or reading.usage < HOPELESS or bool(reading.problem))
+    if reading.kind != "numbers":
+        return False
+    if truth.rounds and SMALL in truth.trial.topics and ties.meets_a_kink(truth):
+        return all(map(is_gradient, reading.wrong))
+    return not truth.rounds or (truth.rounds == 1 and reading.usage < HOPELESS)
 
 
-def _severity(truth: Truth, reading: Reading) -> Severity:
+def _severity(truth: Truth, way: Way, reading: Reading) -> Severity:
+    if way.context == "second-backward" and reading.kind == "raises" and reading.outcome.error not in BREAKDOWNS:
+        return "low"  # as compiled functions do; it misleads nobody
     is_slight = reading.usage < (2 if truth.precision.coarse else CLEARLY)
     if reading.kind == "numbers" and not reading.problem and truth.precision.upcasts:
         errors = {name: np.abs(reading.outcome.outputs[name].array - truth.exact[name]) for name in reading.wrong}

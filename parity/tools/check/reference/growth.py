@@ -14,10 +14,7 @@ HALF = (1, 33, 257, 1025, 4099)  # which are tried in every dtype
 SPACIOUS = 300  # from this size the other dimensions are small
 MOST_ELEMENTS = {"quick": 1 << 18, "full": 1 << 22}  # of an input
 SECONDS = {"quick": 0.05, "full": 3.0}  # that a call of the reference may be expected to take
-NEEDED_SECONDS = {
-    "quick": 1.0,
-    "full": 10.0,
-}  # for a size up to the last of HARD, or one that the code or the example names
+NEEDED_SECONDS = {"quick": 1.0, "full": 10.0}  # for the sizes of HARD, named ones, and the most classes
 MEASURABLE = 0.004  # seconds
 
 
@@ -64,11 +61,13 @@ class Growth:
         sizes = {**(signature.small if size >= SPACIOUS else signature.sizes), dimension: size}
         if signature.elements(sizes) > MOST_ELEMENTS[self.profile]:
             sizes = {**signature.small, dimension: size}
-        room = MOST_ELEMENTS[self.profile] * (8 if named or size <= HARD[-1] else 1)
+        is_of_classes = any(each.bound.dimension == dimension for each in signature.inputs if each.role == "labels")
+        is_needed = named or size in HARD or (size == EDGES[-1] and is_of_classes)
+        room = MOST_ELEMENTS[self.profile] * (8 if is_needed or size < HARD[-1] else 1)
         if not signature.allows(sizes) or signature.elements(sizes) > room:
             return None
         seconds = self._expected(dimension, size)
-        if seconds > (NEEDED_SECONDS if named or size in HARD else SECONDS)[self.profile] and size > HARD[0]:
+        if seconds > (NEEDED_SECONDS if is_needed else SECONDS)[self.profile] and size > HARD[0]:
             return None
         is_cheap = seconds <= SECONDS[self.profile] or size < SPACIOUS
         is_hard = is_cheap and (size in HARD or (named and size % 2 == 1))

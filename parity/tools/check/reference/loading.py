@@ -1,5 +1,6 @@
 """Loads the pair into a worker, and tries both sides on the example."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from ....worker.paired.order import (
     Order,
     Unavailable,
     gradient_of,
+    is_gradient,
 )
 from ....worker.wire import BREAKDOWNS, Outcome, Request, unpack
 from .asked import Asked
@@ -27,6 +29,8 @@ from .sides import Call, Side
 from .signature import Axis, Input
 
 MOST_ELEMENTS = 1 << 26  # of the example
+_PREDICTION_NAME = re.compile("pred|student|policy|output|input", re.IGNORECASE)
+_TARGET_NAME = re.compile("true|target|label|teacher|ref|old|adv|reward|mask|^(y|t|w)$|sample_weight", re.IGNORECASE)
 
 
 @dataclass
@@ -176,18 +180,28 @@ def flagged(loaded: Loaded, asked: Asked) -> tuple[str, ...]:
 
 
 def assumed_gradients(loaded: Loaded, inputs: list[Input]) -> Iterator[str]:
-    """Of these continuous inputs, the first and each for which both sides offer a gradient."""
+    """Each of these inputs that has a gradient in the reference, unless the function may withhold it, and does."""
+    predictions = [each for each in inputs if not _is_a_target(each)] or inputs[:1]
+    needed = predictions[:1] if loaded.told.framework == "torch" and not loaded.is_a_port else predictions
     for each in inputs:
         call, output = loaded.call((each.name,)), gradient_of(each.name)
         mine, theirs = loaded.function(call), loaded.reference(call)
-        if theirs.error:
-            continue
-        is_target = each.role in ("fractions", "probabilities")  # JAX says "none" with zeros
-        is_offered = output in mine.outputs and (mine.outputs[output].array.any() or not is_target)
-        if each is inputs[0] or is_offered or mine.error in BREAKDOWNS:
+        is_offered = output in mine.outputs and mine.outputs[output].array.any()  # JAX says "none" with zeros
+        if not theirs.error and (each in needed or is_offered or mine.error in BREAKDOWNS):
             yield each.name
+
+
+def _is_a_target(each: Input) -> bool:
+    if _PREDICTION_NAME.search(each.name):
+        return False
+    return bool(_TARGET_NAME.search(each.name)) or each.role in ("fractions", "probabilities") or each.example.size == 1
 
 
 def require_gradients(loaded: Loaded, gradients: tuple[str, ...]) -> None:
     if (outcome := loaded.reference(loaded.call(gradients))).error:
         raise ParityError(f"the reference raises on the example when its gradients are taken: {told_error(outcome)}")
+    if gradients and loaded.reference.order.framework != "numpy" and not any(map(is_gradient, outcome.outputs)):
+        raise ParityError(
+            "the reference's result has no gradient, as after .item() or .detach(). "
+            "Write it in NumPy to have gradients by differences, or check only values with `gradients=[]`"
+        )

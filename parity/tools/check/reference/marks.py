@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....model.formats import Array
-from .drafts import Draft
+from .drafts import FAR_ID, Draft, choices
 from .numbers import Change
 from .signature import Input, Signature
 
@@ -20,6 +20,11 @@ class Marks(NamedTuple):
     variant: str
     topic: str
     change: Change
+
+
+class _Groups(NamedTuple):
+    size: int
+    first_id: int = 0
 
 
 def _rows(noise: Array) -> Array:
@@ -56,6 +61,7 @@ LABELS: dict[str, Callable[[Array, int], Array]] = {
     "two": lambda noise, classes: (noise < 0.5) * (classes - 1),
     "in-turn": lambda noise, classes: np.arange(noise.size).reshape(noise.shape) % classes,
 }
+GROUPS = {"alone": _Groups(1), "in-pairs": _Groups(2), "together": _Groups(1 << 30), "large": _Groups(2, FAR_ID)}
 
 
 def paddable(signature: Signature) -> list[Input]:
@@ -92,15 +98,23 @@ def _labelled(name: str, each: Input, draft: Draft) -> None:
 
 
 def _chosen(name: str, each: Input, draft: Draft) -> None:
-    choices = np.unique(each.example)
-    draft.inputs[each.name] = choices[LABELS[name](draft.random.random(each.shape(draft.sizes)), len(choices))]
+    numbers = np.unique(choices(each))
+    draft.inputs[each.name] = numbers[LABELS[name](draft.random.random(each.shape(draft.sizes)), len(numbers))]
 
 
-def at_both_ends(draft: Draft) -> None:
-    """Labels in the first and the last block of a long axis."""
+def _grouped(size: int, first: int, each: Input, draft: Draft) -> None:
+    ids = draft.inputs[each.name]
+    draft.inputs[each.name] = first + np.arange(ids.size).reshape(ids.shape) // size
+
+
+def at_both_ends(constants: Sequence[float], draft: Draft) -> None:
+    """Labels in the first and the last block of a long axis, and between them any that the code names."""
     for each in draft.signature.inputs:
         if each.role == "labels" and (labels := draft.inputs[each.name]).size > 1:
-            labels.flat[0], labels.flat[-1] = 0, draft.classes(each) - 1
+            classes = draft.classes(each)
+            named = [label for label in constants if isinstance(label, int) and 1 < label < classes - 1]
+            inner = draft.random.permutation(named)[: labels.size - 2]
+            labels.flat[: 1 + len(inner)], labels.flat[-1] = [0, *inner], classes - 1
 
 
 def hard_marks(signature: Signature) -> Iterator[Marks]:
@@ -112,6 +126,8 @@ def hard_marks(signature: Signature) -> Iterator[Marks]:
     for each in signature.inputs:
         for pattern in ("none", *PATTERNS) if each.role in ("binary", "signs") else ():
             yield Marks(f"negatives-{pattern}", each.name, TARGETS, partial(_two_valued, pattern, each))
+        for name, groups in GROUPS.items() if each.role == "groups" else ():
+            yield Marks(f"labels-{name}", each.name, TARGETS, partial(_grouped, groups.size, groups.first_id, each))
         for name in LABELS if each.role in ("labels", "one-hot", "choices") else ():
             change = _chosen if each.role == "choices" else _labelled
             yield Marks(f"labels-{name}", each.name, TARGETS, partial(change, name, each))

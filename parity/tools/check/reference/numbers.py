@@ -1,5 +1,6 @@
 """The families of continuous inputs. Each changes some inputs of a draft."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import combinations, islice
@@ -17,6 +18,8 @@ LARGE, SMALL, SIGNED, INFINITE = "large values", "small, zero or tied values", "
 MIXED = "both large and small"
 MOST_SINGLED, MOST_PAIRS = 6, 6
 _COMPOUNDING = ("scaled-30", "scaled-100", "offset+20", "offset-20")  # on both sides of a product: logits of 1,000s
+_SIGNED = re.compile("adv|reward|return", re.IGNORECASE)
+_UNSIGNED = re.compile("prob|var|std|sigma|rate|weight", re.IGNORECASE)
 
 Change = Callable[[Draft], None]
 
@@ -28,6 +31,7 @@ class Numbers(NamedTuple):
     severity: Severity  # of a fault that shows there: high if training meets such inputs
     change: Change
     jointly: bool = False  # it changes every continuous input
+    aligned: bool = False  # it gives several of them a large part in common
 
     @property
     def topics(self) -> set[str]:
@@ -195,7 +199,8 @@ def hard_numbers(signature: Signature, constants: Sequence[float]) -> Iterator[N
     arrays = [each for each in inputs if each.example.size > 1] or inputs  # a temperature changes only alone
     for name, topic, severity, change, singly in _families(thresholds):
         together = "medium" if name in _COMPOUNDING and _has_a_product(arrays) else severity
-        yield Numbers(name, "all", topic, together, partial(_on_each, change, arrays), jointly=True)
+        aligned = len(arrays) > 1 and name.startswith(("offset", "spiked", "rising"))
+        yield Numbers(name, "all", topic, together, partial(_on_each, change, arrays), jointly=True, aligned=aligned)
         for each in singled if singly and len(inputs) > 1 else ():
             yield Numbers(name, each.name, topic, severity, partial(_on_each, change, [each]))
     for name, gap in (("equal", 0), ("nearly-equal", 1e-3), ("close", 0.1)):
@@ -212,8 +217,8 @@ def hard_numbers(signature: Signature, constants: Sequence[float]) -> Iterator[N
 
 def _beyond_the_example(each: Input, has_gradient: bool) -> Iterator[Numbers]:
     """An example from `rand` has one sign by chance, and one without -inf may still get it in training."""
-    is_chance = each.role in ("fractions", "positive") and has_gradient and each.example.size > 1
-    if is_chance and not any(word in each.name.lower() for word in ("prob", "var", "std", "sigma", "rate")):
+    is_chance = each.role in ("fractions", "positive") and each.example.size > 1 and not each.is_declared
+    if is_chance and (_SIGNED.search(each.name) or (has_gradient and not _UNSIGNED.search(each.name))):
         yield Numbers("signed", each.name, SIGNED, "medium", partial(_signed, each))
     severity: Severity = "high" if (each.example == -np.inf).any() else "low"
     yield Numbers("minus-inf", each.name, INFINITE, severity, partial(_on_each, partial(_masked, -np.inf), [each]))

@@ -19,7 +19,7 @@ from .trials import Trial
 from .truth import Outputs, Truth
 
 RAISES, NOT_FINITE, OVERFLOWS = "raises", "is not finite", "is too large for the dtype"
-PAIRS = (2, 10)  # of opposite nudges, in each round
+PAIRS = (2, 10, 40)  # of opposite nudges, in each round; the last is for several kinks at once
 BLURRED = 8  # times the usual nudge
 BROKEN_NUDGE = 2.0**-6  # where the reference breaks down in the dtype, it may have few digits left in float64
 OFF_ZERO = 2.0**-46
@@ -144,7 +144,7 @@ class Oracle:
         """Nearby inputs that the dtype holds, on which the reference rounds otherwise."""
         trial, random = truth.trial, _random(truth, "rounded")
         call, nudge = trial.call(self.signature), max(truth.noise, HALF_ROUNDINGS * truth.precision.format.u)
-        for _ in range(PAIRS[truth.rounds] if truth.native else 0):
+        for _ in range(PAIRS[truth.rounds] if truth.native and truth.rounds < 2 else 0):
             inputs = {x: call.inputs[x.name] for x in self.signature.continuous}
             moved = {x.name: _inside(x, array * (1 + nudge * _ways(random, array))) for x, array in inputs.items()}
             yield call.on(self.signature.rounded(moved, trial.dtype))

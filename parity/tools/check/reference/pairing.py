@@ -46,6 +46,8 @@ def paired(loaded: Loaded, asked: Asked) -> Pairing:
     signature = _without_unwanted_padding(_signature(loaded, asked), loaded, asked, left_out)
     constants = list(dict.fromkeys([*loaded.told.numbers[REFERENCE], *loaded.told.numbers[FUNCTION]]))
     ways = [way for way in trials.ways(signature, loaded.function.order.framework) if _is_wanted(way, loaded, asked)]
+    if any(each.role == "fixed" for each in signature.inputs):  # these contexts move the numbers of every input about
+        ways = [way for way in ways if way.context not in ("interleaved", "refilled")]
     first = Maker(signature, signature.main_dtype, asked.seed, constants, ways)
     exact = exact_side(
         loaded.reference, signature, loaded.call(signature.gradients), first.ordinary(range(1))[0].inputs
@@ -96,7 +98,9 @@ def _without_unwanted_padding(signature: Signature, loaded: Loaded, asked: Asked
         trial = Maker(signature, signature.main_dtype, asked.seed, (), ()).padded()
         if loaded.is_a_port:
             reason = "put it in the example to have it checked"
-        elif (outcome := loaded.function(trial.call(signature))).error:
+        elif (outcome := loaded.function(trial.call(signature))).error in BREAKDOWNS:
+            continue
+        elif outcome.error:
             reason = f"it raises {outcome.error}"
         elif loaded.function.order.framework == "jax" and np.isnan(next(iter(outcome.outputs.values())).array).any():
             reason = "it gives NaN, as JAX does for a bad index"

@@ -66,7 +66,7 @@ def _id(verdict: Verdict, pairing: Pairing) -> str:
     asked, trial = pairing.asked, verdict.trial
     function, reference = (re.sub(r"[^\w.<>-]", "_", name) for name in (asked.function, asked.reference))
     variant = trial.name(verdict.way) + "+inputs-kept" * (verdict.reading.kind == "modifies")
-    spec = Spec(reference, trial.family, Options(variant), trial.dtype)
+    spec = Spec(f"vs-{reference}", trial.family, Options(variant), trial.dtype)
     return Check(function, spec, asked.mode, pairing.loaded.function.order.device).id
 
 
@@ -184,5 +184,12 @@ def _not_checked(checked: Checked) -> Iterator[str]:
     if idle := [each.name for each in signature.continuous if each.name not in signature.gradients]:
         yield f"the gradient of {', '.join(idle)}"
     yield from (f"the function's own parameter {each}" for each in pairing.loaded.told.unshared[FUNCTION])
+    if any(not axis.dimension for each in signature.inputs for axis in each.axes):
+        yield "other sizes of the axes that are shown as numbers"
     yield "cuda" if pairing.loaded.function.order.device == "cpu" else "cpu"
-    yield from ("other numbers of axes", "other values of plain arguments", "NaN inputs", "second derivatives")
+    yield from (
+        "other numbers of axes",
+        "other values of plain arguments and buffers",
+        "stray NaN",
+        "second derivatives",
+    )

@@ -10,12 +10,14 @@ import numpy as np
 from ....errors import ParityError, require_known
 from ....model.formats import FORMATS, Array
 from ....worker.paired.order import REFERENCE, Description
-from .drafts import Draft
+from .drafts import FAR_ID, Draft
 from .sides import Arrays, Call, Side
 from .signature import ROLES, Axis, Input, Role, Signature
 
 _PADDING_NAME = re.compile("ignore|pad", re.IGNORECASE)
 _USUAL_PADDING = (-100, -1, 255)
+_MASK_NAME = re.compile("mask|valid|keep|pad|att|done|active|alive|^m$", re.IGNORECASE)
+_MOST_CONSTANTS = 8
 _FAR = 77  # past the last class, and no label that a reference treats apart
 
 
@@ -33,10 +35,12 @@ def with_roles(
             each = probe.confirmed(each, declared.get(each.name))
         if each.role == "labels":
             each = _with_padding(each, told, probe)
+        elif each.continuous and each.name not in flagged and probe.skips_nan(each, told):
+            each = replace(each, padding=np.nan, padding_is_stated=True)
         elif each.role in ("choices", "fixed") and each.name not in declared and probe.are_alike(each):
             each = _with_only_padding(each, told, probe)
-        confirmed.append(each)
-    return _without_frozen(replace(signature, inputs=tuple(confirmed)), declared)
+        confirmed.append(replace(each, is_declared=each.name in declared))
+    return _with_room(_without_frozen(replace(signature, inputs=tuple(confirmed)), declared))
 
 
 def _guessed(each: Input, flagged: bool, declared: str | None) -> Input:
@@ -49,6 +53,8 @@ def _guessed(each: Input, flagged: bool, declared: str | None) -> Input:
     guess = next((guess for guess in guesses if guess.role == role), replace(each, role=role))
     if guess.continuous and not each.floating:
         raise ParityError(f"{each.name} cannot have the role {role}, since its dtype is {each.dtype}")
+    if role in ("labels", "lengths", "groups") and not np.array_equal(each.example, np.rint(each.example)):
+        raise ParityError(f"{each.name} cannot have the role {role}, since its numbers are not whole")
     if (role == "boxes" and each.example.shape[-1:] != (4,)) or (role in _ALONG_AN_AXIS and not each.example.ndim):
         raise ParityError(f"{each.name} cannot have the role {role}, since its shape is {each.example.shape}")
     return guess
@@ -59,8 +65,12 @@ _ALONG_AN_AXIS = ("one-hot", "probabilities", "log-probabilities", "directions")
 
 def _discrete_roles(each: Input) -> Iterator[Input]:
     numbers = each.example
+    if each.floating and numbers.min() <= -1e4 and np.isin(numbers, (0, numbers.min())).all():  # it is added to logits
+        yield replace(each, role="mask", padding=float(numbers.min()), padding_is_stated=True)
     if each.floating and not (np.array_equal(numbers, np.rint(numbers)) and np.isfinite(numbers).all()):
-        yield from [replace(each, role="choices")] if _is_additive_mask(numbers) else ()
+        return
+    # Weights of 1, a temperature of 1 and targets of 0 are not discrete, though they look it.
+    if each.floating and np.ptp(numbers) == 0 and not _MASK_NAME.search(each.name):
         return
     if np.isin(numbers, (0, 1)).all():
         axes = _normalised_axes(numbers.astype(float), 0)
@@ -69,12 +79,7 @@ def _discrete_roles(each: Input) -> Iterator[Input]:
         yield replace(each, role="binary")
     if np.isin(numbers, (-1, 1)).all():
         yield replace(each, role="signs")
-    if not each.floating or numbers.size > 1:
-        yield replace(each, role="choices")
-
-
-def _is_additive_mask(numbers: Array) -> bool:
-    return bool(np.isin(numbers, (0, -np.inf)).all())
+    yield replace(each, role="choices")
 
 
 @np.errstate(all="ignore")
@@ -92,9 +97,10 @@ def _continuous_roles(each: Input) -> Iterator[Input]:
             yield replace(each, role=role, over=axes)
     if numbers.shape[-1:] == (4,) and numbers.size >= 8 and (numbers[..., 2:] > numbers[..., :2]).all():
         yield replace(each, role="boxes")
-    if numbers.any() and numbers.min() >= 0:
-        yield replace(each, role="fractions" if numbers.max() <= 1 and numbers.size > 1 else "positive")
-    if numbers.any() and numbers.max() <= 0:
+    low, high = np.nanmin(numbers), np.nanmax(numbers)
+    if low >= 0 and high > 0:
+        yield replace(each, role="fractions" if high <= 1 and numbers.size > 1 else "positive")
+    if high <= 0 and low < 0:
         yield replace(each, role="negative")
     yield replace(each, role="values")
 
@@ -155,7 +161,31 @@ class _Probe:
             return replace(each, bound=axis)
         if each.role == "binary" and self._masks(each):
             return replace(each, role="mask")
-        return replace(each, role="fixed") if each.role == "choices" and _is_ordered(each) else each
+        if each.role != "choices":
+            return each
+        if self._only_groups(each):
+            return replace(each, role="groups")
+        if each.floating and np.unique(each.example).size == each.example.size:  # whole numbers by chance
+            return next(_continuous_roles(each))
+        return replace(each, role="fixed") if _is_ordered(each) else each
+
+    def skips_nan(self, each: Input, told: Description) -> bool:
+        """Whether NaN marks a missing number, as the example or the reference's code says."""
+        if not (told.minds_nan or np.isnan(each.example).any()) or each.example.size == 1:
+            return False
+        numbers = np.array(self.inputs[each.name])
+        numbers.flat[0] = np.nan
+        return self.answer({each.name: numbers}) not in (None, self.answer({}))
+
+    def _only_groups(self, each: Input) -> bool:
+        """Whether all that counts is which of its numbers are equal."""
+        shape = each.shape(self.sizes)
+        if each.dtype in ("int8", "uint8") or each.floating or each.example.min() < 0:
+            return False
+        pairs = np.arange(np.prod(shape)).reshape(shape) // 2
+        answer = self.answer({each.name: pairs})
+        others = (self.answer({each.name: ids}) for ids in (pairs + FAR_ID, pairs * 0))
+        return answer is not None and next(others) == answer and next(others) != answer
 
     def _bounds(self, each: Input) -> Iterator[Axis]:
         """The axes that could hold its numbers, the shortest first, and its own last."""
@@ -208,7 +238,9 @@ class _Probe:
 
 def _is_ordered(each: Input) -> bool:
     """As offsets and permutations are, which would not survive being drawn at random."""
-    return not each.floating and np.unique(each.example).size == each.example.size
+    numbers = each.example.ravel()
+    is_permutation = np.array_equal(np.sort(numbers), np.arange(numbers.size))
+    return numbers.size > 2 and (is_permutation or bool((np.diff(numbers) > 0).all()))
 
 
 def _named_padding(told: Description) -> list[int]:
@@ -232,7 +264,8 @@ def _with_padding(each: Input, told: Description, probe: _Probe) -> Input:
     if shown:
         return replace(each, padding=shown[0], padding_is_stated=True)
     size = each.bound.size(probe.sizes)
-    for label in (*named, *_USUAL_PADDING):
+    constants = [each for each in told.numbers[REFERENCE] if isinstance(each, int) and not -2 < each < size]
+    for label in (*named, *_USUAL_PADDING, *constants[:_MOST_CONSTANTS]):
         if 0 <= label < size:
             is_padding = label in named
         else:  # an index may also wrap round, be clipped, or match no class
@@ -261,3 +294,16 @@ def _without_frozen(signature: Signature, declared: Collection[str]) -> Signatur
 
     inputs = tuple(replace(x, axes=tuple(map(fixed, x.axes)), bound=fixed(x.bound)) for x in signature.inputs)
     return Signature(inputs, free(example), free(signature.sizes), free(signature.small))
+
+
+def _with_room(signature: Signature) -> Signature:
+    """Choices may be labels that the reference does not check, so no axis that could hold them gets too short."""
+    least: dict[str, int] = {}
+    for each in (each for each in signature.inputs if each.role == "choices" and each.axes):
+        for axis in {axis for other in signature.inputs for axis in other.axes if axis.dimension} - set(each.axes):
+            if axis.size(signature.example_sizes) > (largest := int(each.example.max())) >= 0:
+                least[axis.dimension] = max((largest - axis.offset) // axis.factor + 1, least.get(axis.dimension, 0))
+    usual, small = (
+        {name: max(n, least.get(name, 0)) for name, n in x.items()} for x in (signature.sizes, signature.small)
+    )
+    return replace(signature, sizes=usual, small=small, least=least)

@@ -15,7 +15,7 @@ Sizes = Mapping[str, int]  # by dimension
 Continuous = Literal[
     "values", "positive", "negative", "fractions", "probabilities", "log-probabilities", "directions", "boxes"
 ]
-Discrete = Literal["mask", "binary", "signs", "one-hot", "labels", "lengths", "choices", "fixed"]
+Discrete = Literal["mask", "binary", "signs", "one-hot", "labels", "lengths", "groups", "choices", "fixed"]
 Role = Literal[Continuous, Discrete, "size"]
 CONTINUOUS: tuple[Role, ...] = get_args(Continuous)
 ROLES: tuple[Role, ...] = (*CONTINUOUS, *get_args(Discrete))
@@ -52,7 +52,8 @@ class Input:
     along: int = -1  # the axis over which it is one-hot
     over: tuple[int, ...] = (-1,)  # the axes over which it is normalised
     bound: Axis = field(default_factory=Axis)  # what labels index, lengths reach, or a size tells
-    padding: int | None = None  # the label that the reference ignores
+    padding: float | None = None  # the label that the reference ignores; NaN for a missing target; -inf in a mask
+    is_declared: bool = False  # its role is the user's word
     padding_is_stated: bool = False  # by the example or the reference's own code, and not only by its behaviour
 
     @property
@@ -94,6 +95,7 @@ class Signature:
     sizes: Sizes  # at which most inputs are drawn
     small: Sizes  # for the other dimensions, while one is large
     gradients: tuple[str, ...] = ()
+    least: Sizes = field(default_factory=dict)  # for dimensions that some input may index
 
     @cached_property
     def continuous(self) -> list[Input]:
@@ -119,7 +121,8 @@ class Signature:
         return max(prod(each.shape(sizes)) for each in self.inputs)
 
     def allows(self, sizes: Sizes) -> bool:
-        return all(size > 0 for each in self.inputs for size in each.shape(sizes))
+        is_roomy = all(sizes[name] >= size for name, size in self.least.items())
+        return is_roomy and all(size > 0 for each in self.inputs for size in each.shape(sizes))
 
     def has_one_class(self, sizes: Sizes) -> bool:
         """Which no training has, and libraries take to mean a binary loss. Labels that index rows are no classes."""

@@ -15,6 +15,11 @@ JUMP = 1 / 8  # of an output's largest element, from which its nudges have met a
 REACHED = 1 / 2  # of the way to the answer; one nudge cannot take the far side of both a maximum and a minimum
 
 
+def meets_a_kink(truth: Truth) -> bool:
+    every = (np.nan_to_num(truth.draws(name), posinf=0, neginf=0) for name in truth.exact if is_gradient(name))
+    return any(np.ptp(draws, 0).max() > JUMP * np.abs(draws).max() for draws in every)
+
+
 @np.errstate(all="ignore")
 def is_a_blend(truth: Truth, outputs: Mapping[str, Output], spans: Sequence[Span], wrong: Collection[str]) -> bool:
     """Whether the wrong elements are tied ones that no nudge let win, as when 37 equal maxima get 1/37 each.

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -60,6 +61,7 @@ class Trial:
     topics: frozenset[str] = frozenset()  # all that is not ordinary about it
     severity: Severity = "high"  # of a fault that shows here
     ordinary: bool = True  # whether its continuous inputs are
+    aligned: bool = False  # several inputs share a large part, which their products round away
     upstream: tuple[float, ...] = UNEVEN
     ways: tuple[Way, ...] = (USUAL,)
 
@@ -127,11 +129,12 @@ class Maker:
 
     def at(self, sizes: Sizes, name: str, hard: bool) -> Iterator[Trial]:
         """`hard` adds padding and hard numbers."""
-        plain = self.drawn(f"size-{name}", "plain", marks.at_both_ends, sizes=sizes)
+        at_both_ends = partial(marks.at_both_ends, self.constants)
+        plain = self.drawn(f"size-{name}", "plain", at_both_ends, sizes=sizes)
         yield _also(plain, SIZES)
         for each in numbers.hard_numbers(self.signature, ()) if hard else ():
             if each.jointly and each.family in _AT_LARGE_SIZES:
-                trial = self._hard(each, each.family, marks.at_both_ends, sizes=sizes)
+                trial = self._hard(each, each.family, at_both_ends, sizes=sizes)
                 yield _also(replace(trial, family=plain.family), SIZES)
         for pattern in ("uneven", "first-half") if hard and marks.paddable(self.signature) else ():
             trial = self.drawn(plain.family, f"padded-{pattern}", marks.padding(self.signature, pattern), sizes=sizes)
@@ -143,7 +146,7 @@ class Maker:
     def _hard(self, hard: Numbers, variant: str, *changes: Change, sizes: Sizes | None = None) -> Trial:
         trial = self.drawn(hard.family, variant, *changes, hard.change, sizes=sizes, draw=hard.family + variant)
         severity = max(trial.severity, hard.severity, key=rank)
-        return replace(trial, topics=frozenset(hard.topics), severity=severity, ordinary=False)
+        return replace(trial, topics=frozenset(hard.topics), severity=severity, ordinary=False, aligned=hard.aligned)
 
     def _in_every_way(self, trial: Trial) -> Iterator[Trial]:
         """`loss.backward()` on a sum or mean of the result gives an upstream gradient of 1 that is expanded."""

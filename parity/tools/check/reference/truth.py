@@ -53,7 +53,7 @@ class Truth:
         for name in native.keys() & exact.keys() & self.exact.keys():
             if native[name].shape == exact[name].shape == self.exact[name].shape:
                 error = np.nan_to_num(np.abs(native[name] - exact[name]), posinf=0)
-                self.own[name] = np.maximum(self.own.get(name, 0), error)
+                self.own[name] = np.asarray(np.maximum(self.own.get(name, 0), error))
 
     def draws(self, name: str) -> Array:
         """The exact output, and what each nudge made of it."""
@@ -68,6 +68,8 @@ class Truth:
         budget = self.noise * np.maximum(size, self.scales.get(name, 0)) + last
         if not is_gradient(name):
             return budget
+        if self.trial.aligned:  # no nudge shows how a log-sum-exp of such products rounds, so any finite slope passes
+            return np.full(size.shape, np.inf)
         doubt = self.outcome.outputs.get(DOUBT + name)
         budget = budget + self._steepness * np.maximum(size, self.scales.get(name, 0)) + (doubt.array if doubt else 0)
         if self.precision.upcasts:  # each path to an input is rounded to its dtype, before the paths are added
@@ -90,7 +92,9 @@ class Truth:
             reach = np.where(actual > exact, draws.max(0) - exact, exact - draws.min(0))
             budget = budget + (BLURRED_REACH * np.ptp(draws, 0) if precision.blurred else REACH * reach)
         if name in self.own and not stable:
-            budget = budget + (HALF_OWN if precision.format.half else OWN) * self.own[name]
+            own = self.own[name]  # which another order of the same steps has at other elements
+            typical = np.median(own[own > 0]) if own.any() else 0
+            budget = budget + (HALF_OWN if precision.format.half else OWN) * np.maximum(own, typical)
         fragile = np.zeros(exact.shape, np.uint8)
         if not (known := np.isfinite(exact)).all():
             # A difference that was not taken has no doubt, and excuses no NaN.

@@ -30,6 +30,7 @@ _ROLES = {
     "one-hot": "one-hot over axis {along}",
     "labels": "labels below {bound}",
     "lengths": "lengths up to {bound}",
+    "groups": "ids of groups",
     "choices": "choices from the example's numbers",
     "fixed": "fixed, as in the example",
     "size": "the size {bound}",
@@ -39,7 +40,7 @@ _ROLES = {
 def assumed(each: Input, signature: Signature) -> str:
     over = ("axes " if len(each.over) > 1 else "axis ") + " and ".join(map(str, each.over))
     words = [_ROLES[each.role].format(along=each.along, over=over, bound=each.bound)]
-    words += [f"padded with {each.padding}"] * (each.padding is not None)
+    words += [] if each.padding is None else [f"padded with {each.padding:g}"]
     words += ["a parameter"] * each.parameter + ["with a gradient"] * (each.name in signature.gradients)
     axes = f"[{' '.join(map(str, each.axes))}]" if each.axes else ""
     return f"{each.name}{axes} is {', '.join(words)}"
