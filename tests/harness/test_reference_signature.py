@@ -1,5 +1,6 @@
 """What a check works out from one example, on the kinds of call that libraries of losses have."""
 
+import os
 import time
 
 import pytest
@@ -171,3 +172,131 @@ def test_a_metric_without_a_gradient_points_to_output():
     (finding,) = check(fused, plain, logits(3, 4)).findings
     assert "`output`" in finding.facts["hint"]
     assert check(fused, plain, logits(3, 4), output=0)
+
+
+def weighted(x, y, w):
+    return (F.cross_entropy(x, y, reduction="none") * w).sum() / w.sum()
+
+
+def without_missing(x, target):
+    return (x - target)[~target.isnan()].square().mean()
+
+
+def within_groups(x, ids):
+    return (x @ x.T)[ids[:, None] == ids].mean()
+
+
+LABELS = torch.tensor([0, 4, 2, 2])
+# Each function is right on its example, which does not show what the arguments can be.
+HIDDEN_BY_THE_EXAMPLE = {
+    "one row": (lambda x, y: F.cross_entropy(x, y, reduction="sum"), F.cross_entropy, (1, 5), [LABELS[:1]]),
+    "weights of 1": (lambda x, y, w: weighted(x, y, (w > 0).float()), weighted, (4, 5), [LABELS, torch.ones(4)]),
+    "a temperature of 1": (lambda x, t: x.exp().mean(), lambda x, t: (x / t).exp().mean(), (4,), [torch.tensor(1.0)]),
+    "targets of 0": (lambda x, y: (x * x - 2 * x * y + y).mean(), F.mse_loss, (4,), [torch.zeros(4)]),
+    "no missing target": (F.mse_loss, without_missing, (4,), [torch.randn(4)]),
+    "no shared id": (lambda x, ids: x.square().sum(1).mean(), within_groups, (4, 5), [torch.tensor([7, 2, 9, 4])]),
+    "small ids": (lambda x, ids: within_groups(x, ids.half()), within_groups, (4, 5), [LABELS]),
+    "no ignored label": (
+        lambda x, y: F.nll_loss(x, y % x.shape[1]),
+        lambda x, y: F.nll_loss(x, y, ignore_index=777),
+        (4, 5),
+        [LABELS],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN_BY_THE_EXAMPLE)
+def test_a_fault_is_found_that_the_example_hides(name):
+    function, reference, shape, others = HIDDEN_BY_THE_EXAMPLE[name]
+    assert check(function, reference, logits(*shape), *others)
+    assert not check(function, reference, logits(*shape), *others, family=(), without="sizes")
+
+
+def test_labels_reach_past_sixteen_bits():
+    def narrow(x, y):
+        return F.cross_entropy(x.flatten(0, 1), y.flatten().short().long().abs())
+
+    def wide(x, y):
+        return F.cross_entropy(x.flatten(0, 1), y.flatten())
+
+    assert not check(narrow, wide, logits(3, 4, 5), torch.randint(5, (3, 4)), family="size-C-65539")
+
+
+def test_a_crash_on_padding_is_no_refusal():
+    def crashing(x, y):
+        return os._exit(1) if (y < 0).any() else F.cross_entropy(x, y)
+
+    result = check(crashing, F.cross_entropy, logits(4, 5), LABELS, family=["ordinary", "padded-first-row"])
+    assert result.findings[0].cause == "crash on padded or masked inputs"
+
+
+def test_a_function_cannot_withhold_the_gradient_of_a_prediction_that_comes_second():
+    def reference(y_true, y_pred):
+        return F.mse_loss(y_pred, y_true)
+
+    example = torch.randn(4, 5), torch.randn(4, 5)
+    assert check(lambda y_true, y_pred: reference(y_true.detach(), y_pred), reference, *example)
+    assert not check(lambda y_true, y_pred: reference(y_true, y_pred.detach()), reference, *example)
+
+
+def test_like_arrays_whose_terms_are_only_added_keep_one_shape():
+    def prior(mean, variance):
+        return mean.square().sum(1).mean() + variance.exp().sum(1).mean()
+
+    def nearest(left, right):
+        return torch.cdist(left, right).amin(1).mean()
+
+    assert assumed(prior, logits(4, 5), logits(4, 5))[1].startswith("variance[A B]")
+    assert assumed(nearest, logits(4, 5), logits(4, 5))[1].startswith("right[C B]")
+
+
+def test_an_additive_mask_is_a_mask():
+    def first(scores, bias):
+        return (scores + bias).log_softmax(1)[:, 0].mean()
+
+    example = logits(4, 4), torch.full((4, 4), -torch.inf).triu(1)
+    assert assumed(first, *example)[1] == "bias[A B] is a mask, padded with -inf"
+    assert check(first, first, *example, family=["ordinary", "padded"])
+    assert not check(lambda scores, bias: first(scores, 0), first, *example, family=["ordinary", "padded"])
+
+
+def test_a_reference_may_take_gradients_itself_but_must_give_them():
+    def penalty(x):
+        return torch.autograd.grad(x.sin().sum(), x, create_graph=True)[0].square().mean()
+
+    assert check(lambda x: x.cos().square().mean(), penalty, logits(4))
+    with pytest.raises(parity.ParityError, match="the reference's result has no gradient"):
+        check(torch.sum, lambda x: x.sum().item(), logits(4))
+
+
+def test_refusing_a_second_backward_is_low_but_spoiling_it_is_not():
+    class Once(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, strict):
+            context.slope, context.strict = 2 * x, strict
+            return x.square().sum()
+
+        @staticmethod
+        def backward(context, upstream):
+            slope, context.slope = context.slope, None if context.strict else 0 * context.slope
+            return upstream * slope, None
+
+    for strict, severity in ((True, "low"), (False, "high")):
+        result = check(lambda x, strict=strict: Once.apply(x, strict), lambda x: x.square().sum(), logits(4))
+        assert [each.severity for each in result.findings] == [severity]
+
+
+def test_a_shared_offset_excuses_a_slope_but_not_a_value_or_nan():
+    def products(a, b):
+        return F.cross_entropy(a @ b.T, torch.arange(len(a)))
+
+    def by_diagonal(a, b, total=torch.logsumexp):
+        return (total(a @ b.T, 1) - (a * b).sum(1)).mean()
+
+    def overflowing(a, b):
+        return by_diagonal(a, b, lambda x, axis: x.exp().sum(axis).log())
+
+    example = logits(4, 6), logits(4, 6)
+    assert check(by_diagonal, products, *example, family="spiked-first")
+    assert not check(overflowing, products, *example, family="spiked-first")
+    assert not check(lambda a, b: products(a.clamp(max=9), b.clamp(max=9)), products, *example, family="offset+20")

@@ -99,7 +99,7 @@ def _continuous_roles(each: Input) -> Iterator[Input]:
         yield replace(each, role="boxes")
     low, high = np.nanmin(numbers), np.nanmax(numbers)
     if low >= 0 and high > 0:
-        yield replace(each, role="fractions" if high <= 1 and numbers.size > 1 else "positive")
+        yield replace(each, role="fractions" if low < high <= 1 else "positive")
     if high <= 0 and low < 0:
         yield replace(each, role="negative")
     yield replace(each, role="values")
