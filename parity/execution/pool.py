@@ -57,9 +57,8 @@ class Pool:
         self._scratch.cleanup()
 
     @property
-    def has_broken_down(self) -> bool:
-        """Whether a worker has crashed or hung."""
-        return any(worker.crashes for worker in self._workers.values())
+    def is_as_new(self) -> bool:
+        return all(worker.is_as_new for worker in self._workers.values())
 
     def stop(self) -> None:
         """End every worker, dropping unfinished work. They start again when needed."""

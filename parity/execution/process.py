@@ -50,7 +50,7 @@ class Worker:
         self._seconds, self._memory = timeout, allowance.bound()  # the bounds in force
         self._queue: deque[_Batch] = deque()
         self._spares: deque[Child] = deque()
-        self.crashes, self._answered = 0, False
+        self._crashes, self._answered = 0, False
         self.patience = math.inf  # after this many crashes and hangs, what is queued is abandoned
         self._child = self._spawn(launch.scouting or launch.environment)
 
@@ -90,6 +90,11 @@ class Worker:
     @property
     def has_ended(self) -> bool:
         return self._child.has_ended
+
+    @property
+    def is_as_new(self) -> bool:
+        """Whether it is alive and idle, and has never crashed or hung."""
+        return not (self._queue or self._crashes or self.has_ended)
 
     def submit(self, requests: list[Request]) -> None:
         path = Path(tempfile.mkdtemp(dir=self._folder)) / "batch"
@@ -149,10 +154,10 @@ class Worker:
 
     def _count(self, fate: Outcome) -> None:
         self.patience -= 1
-        self.crashes += 1
+        self._crashes += 1
         if fate.error == wire.HANG:
             self._seconds = min(self._timeout, max(AFTER_A_HANG, self._timeout / 10))
-        if self.crashes >= HOPELESS and not self._answered:
+        if self._crashes >= HOPELESS and not self._answered:
             raise ParityError(f"{self.name} under {self._launch.python} cannot serve any check: {fate.message}")
 
 

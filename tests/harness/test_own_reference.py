@@ -233,6 +233,7 @@ def test_an_unstable_reference_is_blamed_and_excuses_only_its_own_weakness():
     assert re.search("The reference is unstable on .* The function is right there", repr(result))
     result = parity.check(naive, like=naive, example=PAIR[:1], dtype="float32")
     assert result.ok and result.inherited and "and so is the function" in repr(result)
+    assert not parity.check(lambda x: x.exp() / x.exp(), like=lambda x: x.exp().clamp(max=0) + 1, example=PAIR[:1])
     assert not parity.check(clamped, like=naive, example=PAIR[:1], dtype="float32")
     assert not parity.check(naive, like=lambda x: -F.logsigmoid(-x), example=PAIR[:1], dtype="float32")
 
@@ -263,6 +264,17 @@ def test_half_precision_is_held_to_float32_only_if_the_reference_upcasts():
 )
 def test_a_finding_says_when_the_fault_shows(function, cause):
     assert causes(function, squared, PAIR, family=FEW, dtype="float32")[0].startswith(cause)
+
+
+@pytest.mark.parametrize(
+    "dtype,factor,severity", [("bfloat16", 1.15, "low"), ("bfloat16", 2, "high"), ("float32", 1.15, "high")]
+)
+def test_a_gradient_over_many_rows_may_be_as_far_off_as_adding_each_in_half_precision(dtype, factor, severity):
+    def off(hidden, weight, labels):
+        return plain(hidden, weight.detach() + factor * (weight - weight.detach()), labels)
+
+    result = parity.check(off, like=plain, example=LINEAR, dtype=dtype, family="size-A-4099")
+    assert [each.severity for each in result.findings] == [severity]
 
 
 def test_what_the_reference_refuses_too_is_left_out():
@@ -334,6 +346,7 @@ def only_on_the_example(a, b):
         (lambda a, b: squared(F.dropout(a), b), {}, "the reference is random"),
         (lambda a, b: (a - b).square(), {}, r"another shape .* value of shape \(5, 7\), against value of shape \(\)"),
         (lambda a, b: (a - b).log().sum(), {}, "not finite on the example"),
+        (lambda a, b: squared(a, b) + (a * 0).sqrt().sum(), {}, "own gradient is inf or NaN on most inputs"),
         (lambda a, b: None, {}, "holds no number"),
         (only_on_the_example, {}, r"only \d+ of \d+ inputs are in the reference's domain"),
         (squared, {"example": (1.0, 2.0)}, "no array of floats"),

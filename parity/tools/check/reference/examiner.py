@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ....runs.record import Problem
-from ....runs.severity import Severity, rank
+from ....runs.severity import Severity
 from ....worker.paired.order import is_gradient
-from ....worker.wire import ABANDONED, BREAKDOWNS, UPSTREAM, Mode, Outcome
+from ....worker.wire import ABANDONED, UPSTREAM, Mode, Outcome
 from . import ties
 from .judging import Reading, read
 from .numbers import SMALL
 from .oracle import PAIRS, Oracle
+from .rating import CLEARLY, severity_of
 from .sides import Side
 from .trials import USUAL, Trial, Way
 from .truth import Truth
@@ -23,9 +24,7 @@ BATCH_ELEMENTS = 1 << 16  # each of which may be kept for every nudge
 BATCH_TRIALS = 32
 ENOUGH = 16  # failures of one kind, after which more that look alike are not followed up
 HOPELESS = 1000  # budgets, which no further nudges will make up
-CLEARLY = 8  # budgets
 UNSTABLE = 64  # budgets of a stable reference
-INPUT_ROUNDINGS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,10 +113,8 @@ class Examiner:
         if self.whole or reading.kind != "numbers":
             return False
         topics = truth.trial.topics_of(way)
-        return (
-            sum(n for each, n in self._faults.items() if each.topics <= topics and reading.wrong <= each.wrong)
-            >= ENOUGH
-        )
+        alike = (each for each in self._faults if each.topics <= topics and reading.wrong <= each.wrong)
+        return sum(self._faults[each] for each in alike) >= ENOUGH
 
     def _is_excused(self, truth: Truth, way: Way) -> bool:
         """Whether the reference too does otherwise when it is called in this way."""
@@ -140,10 +137,10 @@ class Examiner:
     def _verdict(self, truth: Truth, way: Way, reading: Reading) -> Verdict:
         seconds = min(each.seconds for each in (truth.outcome, truth.native) if each)
         verdict = Verdict(truth.trial, way, "right", reading, seconds=seconds)
-        if reading.kind == "not finite" and truth.breaks_down:
+        if reading.kind == "not finite" and truth.breaks_down and _is_no_worse(truth, reading):
             return replace(verdict, standing="inherited")
         if reading.kind != "right":
-            if (severity := _severity(truth, way, reading)) == "high":
+            if (severity := severity_of(truth, way, reading)) == "high":
                 self._faults[_Failure(truth.trial.topics_of(way), reading.wrong)] += 1
             return replace(verdict, standing="wrong", severity=severity)
         if way == USUAL and self._is_unstable(truth):
@@ -163,6 +160,15 @@ class Examiner:
         return read(truth, truth.native, USUAL, stable=True).usage > CLEARLY
 
 
+def _is_no_worse(truth: Truth, reading: Reading) -> bool:
+    """Whether its values are finite wherever the reference's are, in the trial's dtype."""
+
+    def is_finite(outcome: Outcome) -> bool:
+        return all(np.isfinite(each.array).all() for name, each in outcome.outputs.items() if not is_gradient(name))
+
+    return is_finite(reading.outcome) or not (truth.native and is_finite(truth.native))
+
+
 def _is_in_doubt(truth: Truth, reading: Reading) -> bool:
     """Whether more nudges may show that the answer is right."""
     if reading.kind != "numbers":
@@ -170,18 +176,3 @@ def _is_in_doubt(truth: Truth, reading: Reading) -> bool:
     if truth.rounds and SMALL in truth.trial.topics and ties.meets_a_kink(truth):
         return all(map(is_gradient, reading.wrong))
     return not truth.rounds or (truth.rounds == 1 and reading.usage < HOPELESS)
-
-
-def _severity(truth: Truth, way: Way, reading: Reading) -> Severity:
-    if way.context == "second-backward" and reading.kind == "raises" and reading.outcome.error not in BREAKDOWNS:
-        return "low"  # as compiled functions do; it misleads nobody
-    is_slight = reading.usage < (2 if truth.precision.coarse else CLEARLY)
-    if reading.kind == "numbers" and not reading.problem and truth.precision.upcasts:
-        errors = {name: np.abs(reading.outcome.outputs[name].array - truth.exact[name]) for name in reading.wrong}
-        bound = INPUT_ROUNDINGS * truth.precision.format.u
-        is_slight = all(
-            np.nanmax(each) <= bound * np.nanmax(np.abs(truth.exact[name])) for name, each in errors.items()
-        )
-    is_dtype = reading.problem is not None and reading.problem.kind == "dtype"
-    milder: Severity = "medium" if is_slight or is_dtype or truth.breaks_down else "high"
-    return max(milder, truth.trial.severity, key=rank)

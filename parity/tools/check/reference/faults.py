@@ -7,8 +7,9 @@ from functools import cached_property
 from ....runs.severity import Severity, rank, worst
 from ....worker.paired.order import is_gradient
 from . import numbers
-from .examiner import CLEARLY, Verdict
+from .examiner import Verdict
 from .marks import TARGETS
+from .rating import CLEARLY
 from .signature import Signature
 from .trials import SIZES
 

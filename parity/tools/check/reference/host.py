@@ -54,11 +54,9 @@ def kept_pool(keras_backend: str, timeout: float) -> Iterator[Pool]:
             _kept.append(_Kept(conditions, Pool(timeout=timeout)))
         try:
             yield _kept[0].pool
-        except BaseException:  # its worker may still be busy
-            _close()
-            raise
-        if _kept[0].pool.has_broken_down:
-            _close()
+        finally:
+            if not _kept[0].pool.is_as_new:
+                _close()
 
 
 @atexit.register

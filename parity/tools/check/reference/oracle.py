@@ -45,11 +45,10 @@ class Oracle:
         calls = [trial.call(self.signature) for trial in trials]
         runs = [self.precisions[trial.dtype].runs for trial in trials]
         natives = iter(self.reference.outcomes([call for call, run in zip(calls, runs, strict=True) if run]))
-        found = [
+        return [
             self._truth(trial, outcome, next(natives) if run else None)
             for trial, run, outcome in zip(trials, runs, self.exact.side.outcomes(calls), strict=True)
         ]
-        return found
 
     def _truth(self, trial: Trial, outcome: Outcome, native: Outcome | None) -> Truth | str:
         if outcome.error or (native and native.error):

@@ -145,6 +145,8 @@ def _doubt(checked: Checked) -> str:
             f"only {planned - outside:,} of {planned:,} inputs are in the reference's domain. "
             "Say in `roles` and `axes` what its arguments must be"
         )
+    if planned - outside - checked.examiner.undefined < FEWEST_JUDGED * planned:
+        return "the reference's own gradient is inf or NaN on most inputs, so little is left to compare"
     return ""
 
 

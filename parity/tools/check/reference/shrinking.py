@@ -11,7 +11,8 @@ from ....worker.paired.order import is_gradient
 from ....worker.wire import BREAKDOWNS
 from . import leaning
 from .drafts import valid
-from .examiner import CLEARLY, Examiner, Verdict
+from .examiner import Examiner, Verdict
+from .rating import CLEARLY
 from .signature import Signature
 from .trials import ONES, Trial
 

@@ -8,8 +8,9 @@ from ....adapters.contexts import CONTEXTS
 from ....model.formats import FORMATS, Array
 from ....worker.paired.order import GRADIENT, is_gradient
 from ....worker.wire import BREAKDOWNS, UPSTREAM
-from .examiner import CLEARLY, Verdict
+from .examiner import Verdict
 from .faults import Fault
+from .rating import CLEARLY
 from .signature import Input, Signature
 from .trials import EXAMPLE, NO_GRADIENTS, ONES, SIZES, STRIDES, UPSTREAMS
 
