@@ -31,7 +31,7 @@ for line in sys.stdin:
 """
 
 MINE = """
-import functools, logging, os, threading
+import contextvars, functools, logging, os, threading
 import torch
 import torch.nn.functional as F
 
@@ -39,6 +39,20 @@ CHUNK, SETTINGS, MISSING = 1, {"scale": 1}, object()
 LOG, LOCK, STREAM = logging.getLogger("mine"), threading.Lock(), open(os.devnull)
 _handle, _ready, _handles = None, False, {}
 
+SCALE = contextvars.ContextVar("scale", default=1)
+
+def __getattr__(name):
+    if name == "computed": return STRIDE
+    raise AttributeError(name)
+
+@functools.singledispatch
+def by_type(thing): return 1
+def dispatched(): return by_type(0)
+
+STRIDE = 1
+def contextual(): return SCALE.get()
+def subtracted(): return (torch.ones(1) - 3).item()
+def reflected(): return (3 - torch.ones(1)).item()
 def helper(): return 1
 def chunk(): return CHUNK
 def helped(): return helper()
@@ -141,6 +155,8 @@ PATCHES = {
     "softmax": lambda patch, mine: patch.setattr(F, "log_softmax", wrapped(F.log_softmax)),
     "by_name": lambda patch, mine: patch.setattr(F, "relu", torch.abs),
     "method": lambda patch, mine: patch.setattr(torch.Tensor, "exp", wrapped(torch.Tensor.exp)),
+    "subtracted": lambda patch, mine: patch.setattr(torch.Tensor, "__sub__", wrapped(torch.Tensor.__sub__)),
+    "reflected": lambda patch, mine: patch.setattr(torch.Tensor, "__rsub__", wrapped(torch.Tensor.__rsub__)),
     "stock": lambda patch, mine: patch.setattr(F, "l1_loss", wrapped(F.l1_loss)),
     "variable": lambda patch, mine: patch.setenv("MINE_MODE", "fast"),
 }
@@ -293,3 +309,21 @@ def test_check_judges_the_patched_function(monkeypatch):
     assert not parity.check(lambda a, b: torch.abs(a - b).mean(), **options)
     with mock.patch("torch.abs"), pytest.raises(parity.ParityError, match=r"torch\.abs cannot be sent"):
         parity.check(lambda a, b: torch.abs(a - b).mean(), **options)
+
+
+def test_a_patch_behind_a_module_s_getattr_arrives(mine, there, monkeypatch):
+    monkeypatch.setattr(mine, "STRIDE", 2)
+    assert there(lambda: mine.computed) == "2"
+
+
+def test_the_value_of_a_context_variable_arrives(mine, there):
+    token = mine.SCALE.set(2)
+    assert there(mine.contextual) == "2"
+    mine.SCALE.reset(token)
+    assert there(mine.contextual) == "1"
+
+
+def test_what_was_registered_with_singledispatch_arrives(mine, there):
+    assert there(mine.dispatched) == "1"
+    mine.by_type.register(int, lambda number: 2)
+    assert there(mine.dispatched) == "2"

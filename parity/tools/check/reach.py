@@ -6,6 +6,7 @@ import dis
 import functools
 import importlib.util
 import inspect
+import operator
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from ...worker.guest.sketch import MEMBERS, Sketcher, is_mock, members
 # How many functions are followed, nearest first. A framework's reach is otherwise most of it.
 MOST_FUNCTIONS = {Origin.OWN: sys.maxsize, Origin.LIBRARY: 1500, Origin.FRAMEWORK: 300}
 IMPLICIT = {"forward", "call", "backward", "apply", "__call__", "__init__"}  # called without being named
+OPERATORS = {name for name, value in vars(operator).items() if name.startswith("__") and callable(value)}
+OPERATORS |= {name.replace("__", "__r", 1) for name in OPERATORS}  # as in `1 - x`
 TENSOR_TYPES = {"torch": "Tensor"}  # which arrive as arguments
 BOOKKEEPING = {"__builtins__", "__spec__", "__loader__", "__name__", "__doc__", "__path__", "__cached__"}
 FILLING = {"setdefault", "append", "add"}
@@ -61,8 +64,8 @@ class Reach(Sketcher):
     def __init__(self, thing: Any) -> None:
         super().__init__()
         self.places: dict[int, Place] = {}
-        self.names = set(IMPLICIT)
-        self._near_names = set(IMPLICIT)
+        self.names = IMPLICIT | OPERATORS
+        self._near_names = IMPLICIT | {"__getattr__"}  # of a module
         self.stand_ins: dict[str, Any] = {}  # what a test has put in sys.modules, such as None to stop an import
         self._objects: dict[tuple[int, bool], Any] = {}  # by id, and whether it was met as near
         self._holders: Counter[int] = Counter()

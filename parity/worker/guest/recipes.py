@@ -9,16 +9,19 @@ import pkgutil
 import sys
 import threading
 import weakref
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any, Callable, NamedTuple
 
 from . import on_triton
+from .origins import Origin, origin_of
 
 _FRESH: dict[type, Callable[[], Any]] = {
     type(threading.Lock()): threading.Lock,
     type(threading.RLock()): threading.RLock,
 }
 _CACHED = type(functools.lru_cache(len))
+_DISPATCHING = functools.singledispatch(len).__code__
 
 
 class Recipe(NamedTuple):
@@ -35,8 +38,12 @@ def recipe(thing: Any) -> Recipe | None:
         return Recipe(kind, (dict(thing),))
     if kind is threading.local:
         return Recipe(_local, (dict(vars(thing)),))
+    if kind is ContextVar:
+        return _of_variable(thing)
     if is_cached(thing):
         return Recipe(_cached, (thing.__wrapped__, thing.cache_parameters()))
+    if kind is FunctionType and thing.__code__ is _DISPATCHING and origin_of(thing.__wrapped__) is not Origin.FRAMEWORK:
+        return Recipe(_dispatching, (dict(thing.registry),))
     if kind is FunctionType:
         is_compiled = thing.__globals__.get("__name__") == "torch._dynamo.eval_frame" and "__wrapped__" in vars(thing)
         return (
@@ -80,6 +87,17 @@ def _of_compiled(function: Any, context: Any) -> Recipe | None:
     return Recipe(_compiled, (function, backend, options))
 
 
+def _of_variable(variable: ContextVar[Any]) -> Recipe:
+    try:
+        return Recipe(_variable, (variable.name, variable.get()))
+    except LookupError:
+        return Recipe(ContextVar, (variable.name,))
+
+
+def _variable(name: str, value: Any) -> ContextVar[Any]:
+    return ContextVar(name, default=value)
+
+
 def _blank(kind: type) -> Any:
     return object.__new__(kind)
 
@@ -92,6 +110,13 @@ def _local(values: dict[str, Any]) -> Any:
 
 def _cached(function: Any, options: dict[str, Any]) -> Any:
     return functools.lru_cache(**options)(function)
+
+
+def _dispatching(registry: dict[type, Any]) -> Any:
+    function = functools.singledispatch(registry[object])
+    for kind, implementation in registry.items():
+        function.register(kind, implementation)
+    return function
 
 
 def _compiled(function: Any, backend: Any, options: dict[str, Any]) -> Any:
