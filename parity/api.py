@@ -223,6 +223,8 @@ def explain(
 
 def _several(names: Any) -> tuple[Any, ...]:
     """One name or dtype, or a list of them."""
+    if names is None:
+        return ()
     return tuple(names) if isinstance(names, list | tuple | set) else (names,)
 
 

@@ -30,7 +30,7 @@ def render(report: Report) -> str:
             break
         if quiet and not folded:
             folded = True
-            lines += [f"<details><summary>{len(report.items) - number} findings that need no action</summary>", ""]
+            lines += [f"<details><summary>Findings that need no action: {len(report.items) - number}</summary>", ""]
         lines.append(block)
     return "\n".join(lines + ["", "</details>"] * folded) + "\n"
 

@@ -1,5 +1,7 @@
 """`parity.expected`, against the real functions and against mpmath."""
 
+from functools import partial
+
 import mpmath as mp
 import numpy as np
 import pytest
@@ -154,3 +156,34 @@ def test_expected_gives_every_gradient_and_takes_a_loss_s_own_options():
         api.expected("F.triplet_margin_loss", *inputs.values(), p=0)
     with pytest.raises(api.ParityError, match="the anchor and the positive and the negative"):
         api.expected("F.triplet_margin_loss", inputs["anchor"], inputs["positive"])
+
+
+def test_expected_takes_an_upstream_gradient():
+    hidden, weight, labels = torch.tensor([[1.0], [2.0]]), torch.zeros(2, 1), torch.tensor([0, 0])
+    like = "F.linear_cross_entropy"
+    expected = api.expected(like, hidden, weight, labels, reduction="none", upstream=[0, 1])
+    np.testing.assert_allclose(expected.gradients["linear_weight"], [[-1], [1]])
+    with pytest.raises(api.ParityError, match=r"upstream has shape \(2,\), which does not fit \(\)"):
+        api.expected(like, hidden, weight, labels, upstream=[0, 1])
+
+
+@pytest.mark.parametrize(
+    "like,target",
+    [
+        (F.cross_entropy, "labels"),
+        (partial(F.cross_entropy, reduction="none"), "labels"),
+        (torch.nn.CrossEntropyLoss(reduction="none", label_smoothing=0.1), "dense"),
+        (torch.nn.MSELoss(reduction="none"), "dense"),
+        (torch.nn.BCEWithLogitsLoss(reduction="none"), "dense"),
+    ],
+)
+def test_expected_takes_the_stock_function_as_an_object(like, target):
+    torch.manual_seed(0)
+    x = torch.randn(3, 4, 5, requires_grad=True)
+    target = torch.randint(4, (3, 5)) if target == "labels" else torch.rand(3, 4, 5)
+    (value := like(x, target)).backward(upstream := torch.randn_like(value))
+    expected = api.expected(like, x, target, upstream=upstream)
+    assert (abs(value.detach().numpy() - expected.value) <= expected.budget).all()
+    assert (abs(x.grad.numpy() - expected.gradient) <= expected.gradient_budget).all()
+    with pytest.raises(api.ParityError, match="takes a stock loss or its name"):
+        api.expected(lambda a, b: like(a, b), x, target)

@@ -121,4 +121,8 @@ def _not_checked(kernel: Kernel, run: Run, specs: list[Spec]) -> Iterator[str]:
         "shapes that broadcast",
         *["masks"] * (kernel.stock != "torch"),
     )
-    yield from ("mixed precision (autocast)", "gradients of most targets, and of weights", "second derivatives")
+    yield from (
+        "mixed precision (autocast)",
+        "gradients of most targets, and of class or sample weights",
+        "second derivatives",
+    )

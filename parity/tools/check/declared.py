@@ -20,6 +20,8 @@ class Declared:
         if not isinstance(self.pins, Mapping):
             raise ParityError('pin takes a dict, such as {"reduction": "sum"}')
         self.pins = {keyword: _plain(keyword, value) for keyword, value in self.pins.items()}
+        if self.in_place not in (True, False):
+            raise ParityError(f"in_place takes True or False, and not {self.in_place!r}")
         if isinstance(self.output, bool) or not isinstance(self.output, int | str | None):
             raise ParityError(f"output takes a position or a name, such as 0 or 'loss', and not {self.output!r}")
 

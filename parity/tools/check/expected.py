@@ -1,6 +1,7 @@
 """The reference's answer for a call of a stock function on any arrays."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from ...model.versions import NEWEST
 from ...oracles.estimate import MULTIPLIER
 from ...oracles.expectation import Span
 from ...worker.outputs import GRADIENT, VALUE, gradient_names
+from .objects import pins_of, stock_name
 from .stock import Stock, plain_call, spellings, stocks
 
 Keywords = dict[str, Any]
@@ -25,7 +27,7 @@ MOST_BROADCAST = 1 << 26  # elements that broadcasting may add
 
 class Expected(NamedTuple):
     value: Array
-    gradient: Array  # of the value's sum, with respect to the prediction
+    gradient: Array  # of the sum of the value times `upstream`, with respect to the prediction
     budget: Array  # the value's
     gradient_budget: Array
     gradients: dict[str, Array]  # with respect to each input that has one, by its name
@@ -41,8 +43,12 @@ def as_array(values: Any) -> Array:
     return np.asarray(values)
 
 
-def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
-    stock, options = _understood(stocks(like), keywords)
+def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **keywords: Any) -> Expected:
+    """`like` is a stock loss or its name. `upstream` is the gradient that arrives at its value."""
+    if not (public := like if isinstance(like, str) else stock_name(like)):
+        raise ParityError(f"expected takes a stock loss or its name, and not {like!r}")
+    keywords = pins_of(like, keywords)
+    stock, options = _understood(stocks(public), keywords)
     keras, torch, names = stock.name.startswith("keras"), stock.name.startswith("torch"), LOSSES[stock.loss].inputs
     if len(arrays) != len(names):
         raise ParityError(f"expected takes the {' and the '.join(names)} by position, and all else by keyword")
@@ -52,7 +58,7 @@ def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
     if "c" in [as_array(each).dtype.kind for each in (*arrays, *map(keywords.get, LOSSES[stock.loss].optional))]:
         raise ParityError("expected takes real numbers only")
     if LOSSES[stock.loss].axes:
-        return _along_named_axes(stock, options, named, keywords)
+        return _along_named_axes(stock, options, named, keywords, upstream)
     first, second, *others = (named[name] for name in names)
     given, target = as_array(first), as_array(second)
     if given.ndim == 0:
@@ -98,7 +104,7 @@ def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
     inputs = {names[0]: x, names[1]: target}
     inputs |= {name: np.moveaxis(held(each), axis, -1) for name, each in zip(names[2:], others, strict=True)}
     case = Case(stock.loss, "", options, dtype, inputs | named_inputs(weight=weight, pos_weight=positive), np.ones(1))
-    whole, shapes = _answer(stock, case), {name: np.shape(named[name]) for name in names}
+    whole, shapes = _answer(stock, case, upstream), {name: np.shape(named[name]) for name in names}
     gradients, budgets = {}, {}
     for name, output in gradient_names(case.differentiable).items():
         exact, budget = (np.moveaxis(each, -1, axis) for each in (whole[output].exact, whole[output].budget))
@@ -107,7 +113,9 @@ def expected(like: str, *arrays: Any, **keywords: Any) -> Expected:
     return Expected(whole[VALUE].exact, gradients[names[0]], whole[VALUE].budget, budgets[names[0]], gradients, budgets)
 
 
-def _along_named_axes(stock: Stock, options: Options, arrays: dict[str, Any], keywords: Keywords) -> Expected:
+def _along_named_axes(
+    stock: Stock, options: Options, arrays: dict[str, Any], keywords: Keywords, upstream: Any
+) -> Expected:
     """For a torch loss over labels, whose inputs differ in shape."""
     loss, format = LOSSES[stock.loss], FORMATS[_dtype(as_array(next(iter(arrays.values()))))]
     optional = {name: values for name in loss.optional if (values := keywords.get(name)) is not None}
@@ -127,7 +135,7 @@ def _along_named_axes(stock: Stock, options: Options, arrays: dict[str, Any], ke
         inputs["weight"] = _spread(_with_its_digits(weight, format), (lengths["classes"],), "weight")
         options = options.but(weights="class")
     case = Case(stock.loss, "", options, format.name, inputs, np.ones(1))
-    whole, outputs = _answer(stock, case), gradient_names(case.differentiable)
+    whole, outputs = _answer(stock, case, upstream), gradient_names(case.differentiable)
     gradients = {name: whole[output].exact for name, output in outputs.items()}
     budgets = {name: whole[output].budget for name, output in outputs.items()}
     value, first = whole[VALUE], whole[GRADIENT]
@@ -144,7 +152,13 @@ def _with_its_digits(values: Any, format: Format) -> Array:
     return array.astype(float) if array.dtype == np.float32 or hasattr(values, "detach") else format.round(array)
 
 
-def _answer(stock: Stock, case: Case) -> dict[str, Span]:
+def _answer(stock: Stock, case: Case, upstream: Any) -> dict[str, Span]:
+    whole, upstream = _designed(stock, case), as_array(upstream).astype(float)
+    spread = _spread(upstream, whole[VALUE].exact.shape, "upstream").ravel()
+    return whole if (spread == 1).all() else _designed(stock, case.but(upstream=spread))
+
+
+def _designed(stock: Stock, case: Case) -> dict[str, Span]:
     implementation = min(stock.implementations, key=lambda each: "tensorflow" not in each)
     try:
         return Judge.of(implementation, NEWEST, "eager", "cpu").design(Subject(case)).whole()
