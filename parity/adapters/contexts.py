@@ -8,6 +8,7 @@ class Context(NamedTuple):
     backends: tuple[str, ...] = ("torch",)
 
 
+ONE_GRADIENT = "one-gradient"  # only for a kernel whose stock loss has several gradients
 CONTEXTS = {
     "no-gradient": Context("when no input requires a gradient", ("torch", "tensorflow", "jax")),
     "no_grad": Context("under torch.no_grad"),
@@ -16,6 +17,7 @@ CONTEXTS = {
     "interleaved": Context("when it is called again before the backward pass"),
     "refilled": Context("when its input tensors held other numbers in an earlier call"),
     "eval": Context("after .eval()"),
+    ONE_GRADIENT: Context("when only one input requires a gradient", ()),
 }
 
 IN_THE_SUITE = "batch"  # the family

@@ -27,12 +27,12 @@ def behaviour(result: Result | None) -> str:
     """All but the numbers."""
     if result is None:
         return NOT_RUN
-    seen = result.seen
+    seen, further = result.seen, [f"and in {context}" for context in result.further_contexts]
     if seen.error:
-        return seen.error if seen.error in BREAKDOWNS else f"raises {seen.error}"
+        return seen.error if seen.error in BREAKDOWNS else " ".join((f"raises {seen.error}", *further))
     standing = "right" if result.verdict in RIGHT else "wrong" if result.verdict in WRONG else "recorded"
     outputs = (f"{each.dtype}{list(each.shape)}".replace(" ", "") for each in seen.types.values())
-    return " ".join((standing, *outputs, *seen.faults))
+    return " ".join((standing, *outputs, *seen.faults, *further))
 
 
 def pin(result: Result | None) -> str:

@@ -102,6 +102,7 @@ class Result(NamedTuple):
     gone: str = ""  # the cause that this example no longer shows
     cpu_gap: float | None = None  # on a GPU, the distance from the CPU's result over their summed budgets
     context: str = ""  # where the usual call is right, the way of making it that is wrong
+    further_contexts: tuple[str, ...] = ()  # in which a user's function is wrong too; only a pin keeps them
 
     @property
     def check(self) -> Check:

@@ -119,6 +119,14 @@ class Backend(Runtime):
             value = _tracked(forward, tensors, names)
             return value, self._backward(value, tensors, names, upstream)
 
+        def one_gradient(tensors: Tensors, upstream: Any) -> tuple[Any, Tensors]:
+            gradients = {}
+            for name in reversed(names):
+                copies = {key: each.clone() if torch.is_tensor(each) else each for key, each in tensors.items()}
+                value = _tracked(forward, copies, (name,))
+                gradients.update(self._backward(value, copies, (name,), upstream))
+            return value, {name: gradients[name] for name in names}
+
         def in_eval_mode(tensors: Tensors, _: Any) -> tuple[Any, Tensors]:
             modules = [
                 each for each in forward.__globals__.values() if isinstance(each, torch.nn.Module) and each.training
@@ -133,6 +141,7 @@ class Backend(Runtime):
 
         own = {
             "refilled": refilled,
+            "one-gradient": one_gradient,
             "eval": in_eval_mode,
             "no_grad": no_grad,
             "inference_mode": inference_mode,

@@ -119,3 +119,8 @@ def test_the_command_line(parity, tmp_path):
     flags += ["--family", "one-row", "--dtype", "float32", "--device", "cpu"]
     assert (done := parity("check", "k.py:loss", *flags)).returncode == 0, done.stdout + done.stderr
     assert "modified its input `target`" in parity("check", "k.py:spoils_the_target", *flags).stdout
+
+
+def test_in_place_is_true_or_false():
+    with pytest.raises(api.ParityError, match="in_place takes True or False"):
+        api.check(F.cross_entropy, F.cross_entropy, in_place="no", family=None)

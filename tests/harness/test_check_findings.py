@@ -158,3 +158,23 @@ def test_the_regression_tests_of_other_frameworks(parity, need, tmp_path, implem
     (tmp_path / "both.py").write_text(f"{mended}\n{code.format(False)}\ntest_kernel_1()")
     done = parity(module="both")
     assert done.stdout == "passes\n" and "AssertionError" in done.stderr
+
+
+def test_accepting_one_context_s_fault_does_not_accept_another_s(tmp_path):
+    def kernel(x, y, refuses=False):
+        assert not (refuses and torch.is_inference_mode_enabled())
+        return F.cross_entropy(x, y) * (1 if x.requires_grad or torch.is_inference_mode_enabled() else 2)
+
+    path, few = tmp_path / "accept.toml", FEW | {"family": "wide-17"}
+    assert api.check(kernel, F.cross_entropy, write_accept=path, reason="known", **few)
+    assert not api.check(kernel, F.cross_entropy, pin={"refuses": True}, accept=path, **few)
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_a_fault_that_needs_a_frozen_input_is_found(frozen):
+    def kernel(*inputs):
+        loss = F.triplet_margin_loss(*inputs)
+        return loss if inputs[frozen].requires_grad else 2 * loss - loss.detach()
+
+    (finding,) = api.check(kernel, F.triplet_margin_loss, device="cpu", dtype="float32", family="ordinary").findings
+    assert "when only one input requires a gradient" in finding.summary

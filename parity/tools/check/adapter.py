@@ -4,8 +4,9 @@ from collections.abc import Collection
 from typing import Any
 
 from ...adapters.base import Adapter, Call, Inputs, Lacks
-from ...adapters.contexts import contexts_of
+from ...adapters.contexts import ONE_GRADIENT, contexts_of
 from ...cases.large import is_large
+from ...losses import LOSSES
 from ...model.case import Case, Spec
 from ...model.versions import Versions
 from .declared import Declared
@@ -32,6 +33,7 @@ class KernelAdapter(Adapter):
         self.facts: dict[str, Any] = {}  # what the worker found in the function's signature
         self.pins: Pins  # known once the facts are
         self._contexts = [name for name in contexts_of(self.backend) if name not in without]
+        self._one_by_one = self.backend == "torch" and ONE_GRADIENT not in without
 
     @property
     def judged_as(self) -> str:
@@ -41,7 +43,10 @@ class KernelAdapter(Adapter):
         """Each would be compiled anew, and a large case has no room for a second gradient."""
         if mode != "eager" or (self.facts["interpreted"] and spec.family != "ordinary"):
             return ()
-        contexts = (name for name in self._contexts if name != "eval" or self.facts["module"])
+        contexts = [name for name in self._contexts if name != "eval" or self.facts["module"]]
+        has_several = len(LOSSES[spec.loss].forms[spec.options.form].differentiable) > 1
+        if self._one_by_one and has_several and spec.family == "ordinary":
+            contexts.append(ONE_GRADIENT)
         return tuple(name for name in contexts if name == "no-gradient" or not is_large(spec.family))
 
     def keywords(self, spec: Spec) -> set[str]:

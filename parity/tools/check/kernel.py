@@ -175,6 +175,12 @@ class Kernel:
             kernel, usual = _as_if_unmodified(kernel), None
         first = self._verdict(check, subject, kernel, usual if usual and not usual.context else None)
         result = in_every_context(first, kernel, partial(self._verdict, check, subject))
+        if result.context:  # accepting this context's fault must not accept another's
+            others = (context for context in kernel.outcome.departures if context != result.context)
+            failing = (
+                each for each in others if self._verdict(check, subject, kernel.in_context(each)).verdict == "fails"
+            )
+            result = result._replace(further_contexts=tuple(failing))
         for context, outcome in writes.items():
             if modified := tuple(name for name in outcome.modified if name not in harmless):
                 result = result._replace(seen=(seen := result.seen._replace(modified=modified)))

@@ -11,7 +11,7 @@ import threading
 import weakref
 from contextvars import ContextVar
 from types import FunctionType
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, cast
 
 from . import on_triton
 from .origins import Origin, origin_of
@@ -21,7 +21,7 @@ _FRESH: dict[type, Callable[[], Any]] = {
     type(threading.RLock()): threading.RLock,
 }
 _CACHED = type(functools.lru_cache(len))
-_DISPATCHING = functools.singledispatch(len).__code__
+_DISPATCHING = cast(FunctionType, functools.singledispatch(len)).__code__
 
 
 class Recipe(NamedTuple):
