@@ -137,6 +137,7 @@ def check(
             roles=roles or {},
             axes=axes or {},
             gradients=None if gradients is None else _several(gradients),
+            pinned=tuple(pin or ()),
             in_place=in_place,
             output=output,
             families=families,

@@ -88,6 +88,7 @@ def _against_reference(arguments: Namespace, pinned: dict[str, Any], gate: Gate)
         roles=dict(arguments.role),
         axes=dict(arguments.axes),
         gradients=None if arguments.gradients is None else tuple(arguments.gradients),
+        pinned=tuple(pinned),
         in_place=arguments.in_place,
         output=arguments.output,
         families=tuple(arguments.family),

@@ -300,3 +300,62 @@ def test_a_shared_offset_excuses_a_slope_but_not_a_value_or_nan():
     assert check(by_diagonal, products, *example, family="spiked-first")
     assert not check(overflowing, products, *example, family="spiked-first")
     assert not check(lambda a, b: products(a.clamp(max=9), b.clamp(max=9)), products, *example, family="offset+20")
+
+
+def tempered(x, temperature=1.0, reduction="mean", squared=False):
+    losses = (x / temperature).logsumexp(1) ** (1 + squared)
+    return {"mean": losses.mean(), "sum": losses.sum(), "none": losses}[reduction]
+
+
+@pytest.mark.parametrize("name,told", [("temperature", "0.625"), ("reduction", "'sum'"), ("squared", "True")])
+def test_an_option_that_is_not_passed_on_is_found_unless_it_is_pinned(name, told):
+    defaults = {"temperature": 1.0, "reduction": "mean", "squared": False}
+
+    def forgetful(x, temperature=1.0, reduction="mean", squared=False):
+        given = {"temperature": temperature, "reduction": reduction, "squared": squared}
+        return tempered(x, **given | {name: defaults[name]})
+
+    result = check(forgetful, tempered, logits(4, 5), family="options")
+    assert not result and f"wrong value with {name}={told}" in [each.cause for each in result.findings]
+    assert check(forgetful, tempered, logits(4, 5), family="options", pin={name: defaults[name]})
+
+
+def test_refusing_an_option_or_soft_targets_is_low():
+    def strict(x, y, reduction="mean"):
+        assert reduction == "mean"
+        return -F.logsigmoid(x.where(y > 0.5, -x)).mean()
+
+    result = check(
+        strict, F.binary_cross_entropy_with_logits, logits(9), torch.arange(9.0) % 2, family=["options", "soft"]
+    )
+    assert result.ok and [each.severity for each in result.findings] == ["low", "low"]
+    assert not check(strict, F.binary_cross_entropy_with_logits, logits(9), torch.rand(9))
+
+
+def test_each_input_is_tried_with_the_others_frozen():
+    def product(hidden, weight):
+        return (hidden @ weight.T).square().mean()
+
+    def needs_both(hidden, weight):
+        return product(hidden if weight.requires_grad else (hidden + hidden.detach()) / 2, weight)
+
+    (finding,) = check(needs_both, product, logits(4, 5), logits(3, 5), family="ordinary").findings
+    assert finding.cause == "wrong gradient of hidden when only hidden requires a gradient"
+
+
+def test_features_meet_the_row_of_their_class():
+    def cosines(features, centres, labels, least=-1):
+        return F.cross_entropy((F.normalize(features) @ F.normalize(centres).T).clamp(min=least), labels)
+
+    example = logits(4, 64), logits(5, 64), LABELS
+    assert not check(lambda *given: cosines(*given, least=-0.9), cosines, *example, family="certain-and-wrong")
+
+
+def test_lengths_are_found_in_a_loss_over_pairs():
+    def ranking(scores, grades, lengths):
+        valid = torch.arange(scores.shape[1]) < lengths[:, None]
+        pairs = (grades[:, :, None] > grades[:, None]) & valid[:, :, None] & valid[:, None]
+        return (F.softplus(scores[:, None] - scores[:, :, None]) * pairs).sum()
+
+    example = logits(3, 8), torch.randint(5, (3, 8)), torch.full((3,), 8)
+    assert assumed(ranking, *example)[2] == "lengths[A] is lengths up to B"

@@ -143,7 +143,7 @@ class PairedCaller(Caller):
         """The result as one tensor, which the runtime can differentiate. `made` is told of its parts."""
         order = self._order
         with widened(order.framework) if order.widened else nullcontext():
-            result = self.pair.call(order.side, tensors)
+            result = self.pair.call(order.side, tensors, dict(order.setting))
         parts = self._tensors(self._chosen(result))
         made[:] = [_Part(name, tuple(each.shape), self.runtime.dtype_of(each)) for name, each in parts.items()]
         return self.runtime.joined(list(parts.values())) if len(parts) > 1 else next(iter(parts.values()))

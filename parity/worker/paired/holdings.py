@@ -27,6 +27,7 @@ class Holdings:
         self.numbers: dict[float, None] = {}
         self.settings: dict[str, int] = {}
         self.frameworks: dict[str, None] = {}
+        self.words: dict[str, None] = {}
         self.minds_nan = False
         self._seen: set[int] = set()
         self._visit(function, "", DEPTH)
@@ -103,6 +104,8 @@ class Holdings:
                 self._look_inside_code(constant, scope, depth)
             elif type(constant) in (int, float):
                 self._note_number(constant, "")
+            elif isinstance(constant, str) and constant.isidentifier():
+                self.words[constant] = None
 
     def _look_inside_class(self, kind: type, depth: int) -> None:
         for base in kind.__mro__:

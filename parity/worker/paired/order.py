@@ -20,6 +20,7 @@ class Order(NamedTuple):
     device: str = "cpu"
     widened: bool = False  # every float is a float64, whatever the code casts to
     output: int | str | None = None  # the part of the result that counts
+    setting: tuple[tuple[str, Any], ...] = ()  # options that get another value, by name
     lot: int = 0  # chooses the elements of a gradient that are found by differences
 
 
@@ -42,6 +43,8 @@ class Description(NamedTuple):
     mentions: dict[str, list[str]]  # by side, the frameworks that its code names
     numbers: dict[str, list[float]]  # by side, the constants in its code and settings
     settings: dict[str, int]  # the reference's integers that have names
+    options: dict[str, Any]  # the floats, flags and words that both sides are given, or have as defaults
+    words: list[str]  # in the reference's code
     unshared: dict[str, list[str]]  # by side, its parameters that the other side lacks
     copied: bool  # whether the function's parameters had other values than the reference's
     minds_nan: bool  # whether the reference's code looks for NaN

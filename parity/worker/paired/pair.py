@@ -41,10 +41,17 @@ class Pair:
             if self._places.get(id(module)) != device:
                 self._places[id(module.to(device))] = device
 
-    def call(self, side: str, tensors: Mapping[str, Any]) -> Any:
-        positional = [filled(tree, name, tensors) for name, tree in self._positional.items()]
-        keywords = {name: filled(tree, name, tensors) for name, tree in self._keywords.items()}
+    def call(self, side: str, tensors: Mapping[str, Any], setting: Mapping[str, Any]) -> Any:
+        changes = {**tensors, **setting}
+        positional = [filled(tree, name, changes) for name, tree in self._positional.items()]
+        keywords = {name: filled(tree, name, changes) for name, tree in self._keywords.items()}
+        keywords |= {name: value for name, value in setting.items() if name not in self.leaves}
         return self.callables[side](*positional, **keywords)
+
+    def _options(self) -> dict[str, Any]:
+        mine, theirs = (_defaults(each, len(self._positional)) for each in self.callables.values())
+        options = {name: theirs[name] for name in theirs if name in mine and name not in self._keywords}
+        return {name: each for name, each in {**options, **self.leaves}.items() if type(each) in (float, bool, str)}
 
     def _share_parameters(self) -> None:
         """Pairs the two sides' parameters: first those with the same numbers, then by name, then by shape."""
@@ -79,6 +86,8 @@ class Pair:
             mentions={side: list(each.frameworks) for side, each in self.holdings.items()},
             numbers={side: list(each.numbers) for side, each in self.holdings.items()},
             settings=self.holdings[REFERENCE].settings,
+            options=self._options(),
+            words=list(self.holdings[REFERENCE].words),
             unshared={side: self._unshared(side) for side in self.holdings},
             copied=not all(np.array_equal(mine, theirs) for mine, theirs in pairs),
             minds_nan=self.holdings[REFERENCE].minds_nan,
@@ -119,14 +128,23 @@ class _Slot:
         return f"<<{self.name}>>"
 
 
-def _parameter_names(function: Any) -> list[str]:
-    """Of those that can be given by position."""
+def _parameters(function: Any) -> list[inspect.Parameter]:
     body = getattr(function, "forward", None) or getattr(function, "call", function)
     try:
-        parameters = inspect.signature(body).parameters.values()
+        return list(inspect.signature(body).parameters.values())
     except (TypeError, ValueError):  # a built-in
         return []
-    return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+def _parameter_names(function: Any) -> list[str]:
+    """Of those that can be given by position."""
+    return [x.name for x in _parameters(function) if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+
+
+def _defaults(function: Any, positional: int) -> dict[str, Any]:
+    """Of the keywords that neither a position nor a partial has taken."""
+    taken = {*_parameter_names(function)[:positional], *getattr(function, "keywords", ())}
+    return {x.name: x.default for x in _parameters(function) if x.name not in taken and x.kind != x.POSITIONAL_ONLY}
 
 
 def _arguments(example: Any) -> tuple[list[Any], dict[str, Any]]:

@@ -37,6 +37,7 @@ class Asked:
     roles: Mapping[str, str] = field(default_factory=dict)
     axes: Mapping[str, str] = field(default_factory=dict)
     gradients: tuple[str, ...] | None = None
+    pinned: tuple[str, ...] = ()  # options that keep their value
     in_place: bool = False
     output: int | str | None = None
     families: tuple[str, ...] = ()

@@ -9,13 +9,13 @@ from ....adapters.contexts import CONTEXTS
 from ....errors import require_known
 from ....worker.paired.order import FUNCTION
 from ....worker.storage import LAYOUTS
-from . import leaning, marks
+from . import leaning, marks, options
 from .examiner import Examiner, Verdict
 from .faults import Fault, faults
 from .growth import HARD, Growth
 from .pairing import PADDING, Pairing
 from .shrinking import shrunk
-from .trials import SIZES, STRIDES, USUAL, Maker, Trial
+from .trials import OPTIONS, SIZES, STRIDES, USUAL, Maker, Trial
 
 DRAWS = {"quick": 8, "full": 64}
 FUNCTION_SLOWER = 20  # times the reference's allowance, since a kernel may be interpreted or compile each size
@@ -64,12 +64,15 @@ def check(pairing: Pairing, whole: bool) -> Checked:
         if first and all(each.reading.kind == "raises" for each in first):  # nothing else would tell more
             return _diagnosed(checked)
         checked.judge(maker.at_usual_sizes(DRAWS[asked.profile]))
+    told = pairing.loaded.told
+    for setting in options.settings(told.options, told.words, asked.pinned):
+        checked.judge(pairing.makers[0].with_setting(setting))
     _at_other_sizes(checked)
     checked.offered.add(leaning.FAMILY)
     if leaning.FAMILY not in asked.without and leaning.FAMILY in (asked.families or [leaning.FAMILY]):
         checked.verdicts += _leanings(checked)
     require_known("family", asked.families, sorted(checked.offered))
-    others = (*_BY_TOPIC.values(), STRIDES, *LAYOUTS, *CONTEXTS)
+    others = (*_BY_TOPIC.values(), OPTIONS, STRIDES, *LAYOUTS, *CONTEXTS)
     require_known("thing to leave out:", asked.without, sorted({*checked.offered, *others}))
     return _diagnosed(checked)
 

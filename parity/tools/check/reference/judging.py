@@ -9,7 +9,7 @@ from ....model.formats import FORMATS
 from ....oracles.comparison import usage
 from ....oracles.expectation import Span
 from ....runs.record import Problem
-from ....worker.paired.order import is_gradient
+from ....worker.paired.order import gradient_of, is_gradient
 from ....worker.wire import Outcome, Output
 from . import ties
 from .numbers import SMALL
@@ -36,6 +36,7 @@ def read(truth: Truth, outcome: Outcome, way: Way, stable: bool = False) -> Read
         problem = Problem("exception", f"{outcome.error}: {outcome.message}", where=outcome.where)
         return Reading("raises", outcome, np.inf, problem=problem)
     names = [name for name in truth.exact if way.context not in VALUE_ONLY or not is_gradient(name)]
+    names = [name for name in names if not (way.only and is_gradient(name)) or name == gradient_of(way.only)]
     if misfit := next(_misfits(truth, outcome, names), None):
         return Reading("misfit", outcome, np.inf, problem=misfit)
     outputs = {

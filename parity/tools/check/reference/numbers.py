@@ -15,6 +15,7 @@ from .signature import Input, Signature
 
 # What a fault may depend on, in the words of a finding's title.
 LARGE, SMALL, SIGNED, INFINITE = "large values", "small, zero or tied values", "other signs", "-inf"
+SOFT = "soft targets"
 MIXED = "both large and small"
 MOST_SINGLED, MOST_PAIRS = 6, 6
 _COMPOUNDING = ("scaled-30", "scaled-100", "offset+20", "offset-20")  # on both sides of a product: logits of 1,000s
@@ -108,6 +109,19 @@ def _masked(number: float, draft: Draft, each: Input) -> None:
 def _confident(margin: float, draft: Draft, each: Input) -> None:
     if (target := _target(draft, each)) is not None:
         draft.shape(each, draft.noise(each) + margin * (2 * target - 1))
+    elif (centres := _class_rows(draft, each)) is not None:
+        draft.shape(each, draft.noise(each) + margin / 3 * centres)
+
+
+def _class_rows(draft: Draft, each: Input) -> Array | None:
+    """For features that meet a matrix of classes, the row of each one's label, at a scale of 1."""
+    for labels in (x for x in draft.signature.inputs if x.role == "labels" and x.axes == each.axes[:-1] and each.axes):
+        for matrix in (x for x in draft.signature.continuous if x is not each):
+            numbers = draft.inputs[matrix.name] / matrix.spread
+            by_axes = {(each.axes[-1], labels.bound): numbers.T, (labels.bound, each.axes[-1]): numbers}
+            if (rows := by_axes.get(matrix.axes)) is not None:  # type: ignore[arg-type]
+                return rows.take(draft.inputs[labels.name].astype(int), 0, mode="clip")
+    return None
 
 
 def _target(draft: Draft, each: Input) -> Array | None:
@@ -179,6 +193,12 @@ def _signed(each: Input, draft: Draft) -> None:
     draft.inputs[each.name] = 2 * each.level * draft.noise(each)
 
 
+def _softened(each: Input, draft: Draft) -> None:
+    """As smoothing and mixup do."""
+    marks = draft.inputs[each.name]
+    draft.inputs[each.name] = 0.75 * marks + 0.25 * np.roll(marks, 1, each.along if marks.ndim else None)
+
+
 def _thresholds(constants: Sequence[float]) -> Array:
     """Where code with these constants may change branch."""
     numbers = np.abs([1, *[each for each in constants if 0 < abs(each) <= 50][:12]])
@@ -211,6 +231,9 @@ def hard_numbers(signature: Signature, constants: Sequence[float]) -> Iterator[N
         yield Numbers("equal", both, SMALL, "high", partial(_beside, one, other, 1, 0))
         yield Numbers("opposite", both, SMALL, "high", partial(_beside, one, other, -1, 0))
         yield Numbers("thresholds", both, SMALL, "high", partial(_apart_by, thresholds, one, other))
+    for each in signature.inputs:
+        if each.floating and each.role in ("binary", "one-hot") and not each.is_declared:
+            yield Numbers("soft", each.name, SOFT, "low", partial(_softened, each))
     for each in singled:
         yield from _beyond_the_example(each, each.name in signature.gradients)
 

@@ -13,7 +13,7 @@ from ....worker.paired.order import DOUBT, gradient_of, is_gradient
 from ....worker.wire import Outcome
 from .drafts import Draft
 from .precision import HALF_ROUNDINGS, Exact, Precision
-from .sides import UNEVEN, Arrays, Call, Side
+from .sides import UNEVEN, Arrays, Call, Setting, Side
 from .signature import NORMALISED, Input, Signature, Sizes
 from .trials import Trial
 from .truth import Outputs, Truth
@@ -59,7 +59,9 @@ class Oracle:
         if max(map(largest, exact.values())) > precision.format.largest / 2:
             return OVERFLOWS
         truth = Truth(trial, precision, precision.noise(self.signature.elements(trial.sizes)), outcome, exact, native)
-        truth.scales = self._scales(truth, {} if trial.ordinary else self._ordinary_scales(trial.sizes, 1))
+        truth.scales = self._scales(
+            truth, {} if trial.ordinary else self._ordinary_scales(trial.sizes, trial.setting, 1)
+        )
         if native:
             truth.add_own(self._outputs(native, trial.inputs, zeros=False), exact)
         return truth
@@ -80,7 +82,7 @@ class Oracle:
         """
         trial, signature = truth.trial, self.signature
         upstream = max(map(abs, trial.upstream)) / max(UNEVEN)
-        usual = self._ordinary_scales(signature.sizes, USUAL_DRAWS)
+        usual = self._ordinary_scales(signature.sizes, trial.setting, USUAL_DRAWS)
         is_small = all(size <= signature.sizes[name] for name, size in trial.sizes.items())
         scales = {}
         for name, exact in truth.exact.items():
@@ -89,10 +91,11 @@ class Oracle:
             scales[name] = max(drawn * (upstream if is_gradient(name) else 1), largest(exact) if trial.ordinary else 0)
         return scales
 
-    def _ordinary_scales(self, sizes: Sizes, draws: int) -> dict[str, float]:
-        if (key := (draws, *sizes.items())) not in self._known:
+    def _ordinary_scales(self, sizes: Sizes, setting: Setting, draws: int) -> dict[str, float]:
+        if (key := (draws, setting, *sizes.items())) not in self._known:
             drafts = (Draft(self.signature, sizes, f"scale {number}") for number in range(draws))
-            calls = [Call(each.inputs, self.signature.dtypes("float64"), self.signature.gradients) for each in drafts]
+            dtypes = self.signature.dtypes("float64")
+            calls = [Call(each.inputs, dtypes, self.signature.gradients, setting=setting) for each in drafts]
             scales = self._known[key] = {}
             for outcome in self.exact.side.outcomes(calls):
                 scales |= {name: max(largest(x.array), scales.get(name, 0)) for name, x in outcome.outputs.items()}
@@ -102,7 +105,9 @@ class Oracle:
         """One more round of nudges for each truth. Each comes with an answer that does not fit it so far."""
         for truth in doubted:
             if truth.trial.ordinary and not truth.rounds:  # a long product can saturate it, and leave it no scale
-                truth.scales = self._scales(truth, self._ordinary_scales(truth.trial.sizes, USUAL_DRAWS))
+                truth.scales = self._scales(
+                    truth, self._ordinary_scales(truth.trial.sizes, truth.trial.setting, USUAL_DRAWS)
+                )
         nudged = {truth: list(self._nudged(truth, answer)) for truth, answer in doubted.items()}
         rounded = {truth: list(self._rounded(truth)) for truth in doubted}
         calls = [call for truth in doubted for call in nudged[truth] + rounded[truth]]

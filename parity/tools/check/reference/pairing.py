@@ -113,7 +113,7 @@ def _without_unwanted_padding(signature: Signature, loaded: Loaded, asked: Asked
 
 
 def _is_wanted(way: Way, loaded: Loaded, asked: Asked) -> bool:
-    names = {way.context, way.memory.partition(":")[0], STRIDES * (not way.context)}
+    names = {way.name.partition(":")[0], *way.topics & {STRIDES}}
     if names & set(asked.without) or asked.mode != "eager":
         return False
     if way.context == "eval":

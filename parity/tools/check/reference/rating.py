@@ -23,8 +23,9 @@ def severity_of(truth: Truth, way: Way, reading: Reading) -> Severity:
 
 def _of_error(truth: Truth, way: Way, reading: Reading) -> Severity:
     precision, problem = truth.precision, reading.problem
-    if way.context == "second-backward" and reading.kind == "raises" and reading.outcome.error not in BREAKDOWNS:
-        return "low"  # as compiled functions do; it misleads nobody
+    is_refusal = reading.kind == "raises" and reading.outcome.error not in BREAKDOWNS
+    if is_refusal and (way.context == "second-backward" or truth.trial.setting):
+        return "low"  # the example does not ask for it, and a refusal misleads nobody
     if reading.kind != "numbers" or problem:
         return "medium" if truth.breaks_down or (problem and problem.kind == "dtype") else "high"
     # autograd adds each chunk's share of a gradient in the input's dtype, and a chunk may be one row.

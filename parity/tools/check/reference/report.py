@@ -191,7 +191,7 @@ def _not_checked(checked: Checked) -> Iterator[str]:
     yield "cuda" if pairing.loaded.function.order.device == "cpu" else "cpu"
     yield from (
         "other numbers of axes",
-        "other values of plain arguments and buffers",
+        "most values of options, other values of buffers",
         "stray NaN",
         "second derivatives",
     )

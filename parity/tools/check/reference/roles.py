@@ -119,6 +119,7 @@ class _Probe:
         self.signature, self.reference, self.sizes = signature, reference, signature.sizes
         drafts = [Draft(signature, self.sizes, seed).inputs for seed in ("one", "other")]
         whole = (each for each in signature.inputs if each.role in ("choices", "binary", "signs", "labels", "lengths"))
+        self.drawn = drafts[0]
         self.inputs = drafts[0] | {each.name: np.ones(each.shape(self.sizes)) for each in whole}
         self.others = {each.name: drafts[1][each.name] for each in signature.continuous}
 
@@ -204,7 +205,11 @@ class _Probe:
             if axis in other.axes:
                 is_end = np.indices(other.shape(self.sizes))[other.axes.index(axis)] == size - 1
                 moved[other.name] = np.where(is_end, self.others[other.name], self.inputs[other.name])
-        short, full = ({each.name: np.full(each.shape(self.sizes), length)} for length in (1, size))
+        return any(self._reaches_beside(others, each, size, moved) for others in ({}, self.drawn))
+
+    def _reaches_beside(self, others: Arrays, each: Input, size: int, moved: dict[str, Array]) -> bool:
+        """With other inputs that are all 1, a loss over pairs has no terms."""
+        short, full = ({**others, each.name: np.full(each.shape(self.sizes), length)} for length in (1, size))
         whole = self.answer(full)
         if whole is None or self.answer(short) is None:
             return False

@@ -17,8 +17,8 @@ from .signature import Signature
 from .trials import ONES, Trial
 
 ATTEMPTS = 80
-COSTLY = 20_000  # elements, or a new shape to compile, for which an attempt counts as many
-COST = 6
+SECONDS_AN_ATTEMPT = 0.002  # of a reference's call; a slower one counts as several
+COMPILING = 0.01  # seconds that a new shape is charged
 
 
 def shrunk(examiner: Examiner, verdict: Verdict, compiles: bool) -> Verdict:
@@ -28,9 +28,10 @@ def shrunk(examiner: Examiner, verdict: Verdict, compiles: bool) -> Verdict:
 
     def improves(trial: Trial) -> bool:
         nonlocal best, left
-        is_new = compiles and trial.sizes != best.trial.sizes
-        left -= COST if is_new or signature.elements(trial.sizes) > COSTLY else 1
-        alike = [each for each in examiner.verdicts([replace(trial, ways=(verdict.way,))]) if _alike(each, verdict)]
+        found = list(examiner.verdicts([replace(trial, ways=(verdict.way,))]))
+        seconds = COMPILING * (compiles and trial.sizes != best.trial.sizes) + sum(each.seconds for each in found)
+        left -= 1 + int(seconds / SECONDS_AN_ATTEMPT)
+        alike = [each for each in found if _alike(each, verdict)]
         best = alike[0] if alike else best
         return bool(alike)
 

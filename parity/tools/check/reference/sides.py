@@ -15,6 +15,7 @@ from ....worker.storage import CONTIGUOUS
 from ....worker.wire import Mode, Outcome, Request, pack
 
 Arrays = Mapping[str, Array]
+Setting = tuple[tuple[str, object], ...]  # options that get another value, by name
 UNEVEN = tuple(UPSTREAM.tolist())
 MOST_CRASHES = 5  # each costs a restart
 
@@ -30,6 +31,7 @@ class Call:
     mode: Mode = "eager"
     timed: bool = False
     lot: int = 0
+    setting: Setting = ()
 
     def on(self, inputs: Arrays) -> "Call":
         """The same call, with these of its inputs changed."""
@@ -81,6 +83,6 @@ class Side:
             call.memory,
             self.setup,
             contexts=(call.context,) if call.context else (),
-            order=self.order._replace(lot=call.lot)._asdict(),
+            order=self.order._replace(lot=call.lot, setting=call.setting)._asdict(),
             timed=call.timed,
         )

@@ -9,6 +9,7 @@ from . import leaning
 from .examiner import Verdict
 from .pairing import Pairing
 from .signature import Input
+from .trials import OPTIONS
 from .wording import SHOWN, shown
 
 _IMPORTS = {
@@ -31,7 +32,7 @@ def regression_test(verdict: Verdict, pairing: Pairing, name: str) -> str:
     names, told, trial = pairing.asked.variables, pairing.loaded.told, verdict.trial
     is_small = all(np.size(array) <= SHOWN for array in trial.inputs.values())
     is_sayable = trial.dtype in ("float32", "float16") or (trial.dtype, told.framework) != ("bfloat16", "numpy")
-    is_literal = told.call and is_small and is_sayable and trial.family != leaning.FAMILY
+    is_literal = told.call and is_small and is_sayable and trial.family not in (leaning.FAMILY, OPTIONS)
     options: dict[str, object] = {"family": "example" if is_literal else trial.family, "dtype": trial.dtype}
     options |= dict(_options(pairing, bool(is_literal)))
     if verdict.severity == "low" and not is_literal:

@@ -16,11 +16,14 @@ from ....worker.wire import UPSTREAM
 from . import marks, numbers
 from .drafts import Draft
 from .numbers import Change, Numbers
-from .sides import UNEVEN, Call
+from .sides import UNEVEN, Call, Setting
 from .signature import Signature, Sizes
 
-EXAMPLE, ORDINARY = "example", "ordinary"  # families
+EXAMPLE, ORDINARY, OPTIONS = "example", "ordinary", "options"  # families
+WITH = "with "  # begins the topic of a setting
 SIZES, STRIDES, UPSTREAMS, NO_GRADIENTS = "some sizes", "strides", "some upstream gradients", "no gradients"  # topics
+ONE_GRADIENT, FROZEN = "one-gradient", "frozen inputs"  # a context, and its topic
+MOST_THAWED = 4
 VALUE_ONLY = ("no-gradient", "no_grad", "inference_mode", "eval")  # contexts
 _PATTERNS = {"zero": [0.0], "some-zero": [0.0, 1.0, 1.0], "negative": [-2.0, -0.5], "loss-scale": [1024.0]}
 # All have one length, so that one compiled program serves them.
@@ -36,13 +39,16 @@ class Way(NamedTuple):
 
     memory: str = CONTIGUOUS
     context: str = ""
+    only: str = ""  # the one input that requires a gradient, while the others are frozen
 
     @property
     def name(self) -> str:
-        return self.context or self.memory * (self.memory != CONTIGUOUS)
+        return f"{ONE_GRADIENT}:{self.only}" if self.only else self.context or self.memory * (self.memory != CONTIGUOUS)
 
     @property
     def topics(self) -> frozenset[str]:
+        if self.only:
+            return frozenset([FROZEN])
         if self.context:
             return frozenset([NO_GRADIENTS if self.context in VALUE_ONLY[:3] else self.context])
         return frozenset([STRIDES] if self.name else [])
@@ -62,13 +68,22 @@ class Trial:
     severity: Severity = "high"  # of a fault that shows here
     ordinary: bool = True  # whether its continuous inputs are
     aligned: bool = False  # several inputs share a large part, which their products round away
+    setting: Setting = ()
     upstream: tuple[float, ...] = UNEVEN
     ways: tuple[Way, ...] = (USUAL,)
 
     def call(self, signature: Signature, way: Way = USUAL) -> Call:
-        dtypes, gradients = signature.dtypes(self.dtype), signature.gradients
-        timed, lot = SIZES in self.topics, zlib.crc32(f"{self.family} {self.variant}".encode())
-        return Call(self.inputs, dtypes, gradients, self.upstream, way.memory, way.context, timed=timed, lot=lot)
+        return Call(
+            self.inputs,
+            signature.dtypes(self.dtype),
+            (way.only,) if way.only else signature.gradients,
+            self.upstream,
+            way.memory,
+            way.context,
+            timed=SIZES in self.topics,
+            lot=zlib.crc32(f"{self.family} {self.variant}".encode()),
+            setting=self.setting,
+        )
 
     def topics_of(self, way: Way) -> frozenset[str]:
         """Any dtype but float32 is one too."""
@@ -127,6 +142,11 @@ class Maker:
             if hard.jointly and is_paddable:
                 yield _also(self._hard(hard, "padded", self._pad), marks.PADDING)
 
+    def with_setting(self, setting: Setting) -> Iterator[Trial]:
+        told = ", ".join(f"{name}={value!r}" for name, value in setting)
+        for trial in (*self.ordinary(range(2)), *[self.padded()] * bool(marks.paddable(self.signature))):
+            yield _also(replace(trial, family=OPTIONS, variant=f"{told}+{trial.variant}", setting=setting), WITH + told)
+
     def at(self, sizes: Sizes, name: str, hard: bool) -> Iterator[Trial]:
         """`hard` adds padding and hard numbers."""
         at_both_ends = partial(marks.at_both_ends, self.constants)
@@ -170,3 +190,5 @@ def ways(signature: Signature, framework: str) -> Iterator[Way]:
         if fewest <= max(ranks.values(), default=0):
             yield from [Way(layout)] * (len(names) > 1) + [Way(f"{layout}:{UPSTREAM}")] * (framework == "torch")
     yield from (Way(context=name) for name, context in CONTEXTS.items() if framework in context.backends)
+    if framework == "torch" and len(signature.gradients) > 1:
+        yield from (Way(only=name) for name in signature.gradients[:MOST_THAWED])

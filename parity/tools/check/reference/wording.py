@@ -12,7 +12,7 @@ from .examiner import Verdict
 from .faults import Fault
 from .rating import CLEARLY
 from .signature import Input, Signature
-from .trials import EXAMPLE, NO_GRADIENTS, ONES, SIZES, STRIDES, UPSTREAMS
+from .trials import EXAMPLE, FROZEN, NO_GRADIENTS, ONES, SIZES, STRIDES, UPSTREAMS, WITH
 
 SHOWN = 40  # elements of an array
 
@@ -76,6 +76,10 @@ def _conditions(fault: Fault, smallest: Verdict, signature: Signature) -> Iterat
         elif topic == STRIDES:
             layout, _, name = smallest.way.memory.partition(":")
             yield f"when {name or 'every array'} is not contiguous ({layout})"
+        elif topic == FROZEN:
+            yield f"when only {smallest.way.only or 'one input'} requires a gradient"
+        elif topic.startswith(WITH):
+            yield topic
         elif topic == NO_GRADIENTS or topic in CONTEXTS:
             yield CONTEXTS[smallest.way.context or topic].words if smallest.way.context else "without gradients"
         else:
