@@ -105,6 +105,19 @@ def test_a_reference_that_casts_to_float32_is_still_exact():
     assert not result and "works in float32" not in repr(result)
 
 
+def test_float64_asks_for_no_more_digits_than_the_reference_keeps():
+    def casting(a, b):
+        return squared(a.float(), b.float())
+
+    def expanded(a, b):
+        return (a.float() * (a - 2 * b).float() + b.float() ** 2).mean()
+
+    options = {"example": tuple(each.double() for each in PAIR), "family": FEW, "dtype": "float64"}
+    assert parity.check(expanded, like=casting, **options)
+    assert not parity.check(lambda a, b: 1.001 * expanded(a, b), like=casting, **options)
+    assert [each.severity for each in parity.check(expanded, like=squared, **options).findings] == ["medium"]
+
+
 def test_a_cast_that_cannot_be_undone_is_told_and_still_catches_faults():
     def casting(a, b):
         return squared(a.type("torch.FloatTensor"), b.type("torch.FloatTensor"))
@@ -357,6 +370,7 @@ def only_on_the_example(a, b):
         (squared, {"gradients": "c"}, "unknown argument in `gradients`"),
         (squared, {"framework": "mxnet"}, "unknown framework"),
         (squared, {"family": "nothing"}, "unknown family"),
+        (squared, {"mode": "graph"}, "torch has no graph mode"),
         (squared, {"ndim": 2}, "`ndim` is only for a stock loss"),
     ],
 )

@@ -286,7 +286,7 @@ def test_refusing_a_second_backward_is_low_but_spoiling_it_is_not():
         assert [each.severity for each in result.findings] == [severity]
 
 
-def test_a_shared_offset_excuses_a_slope_but_not_a_value_or_nan():
+def test_a_shared_part_excuses_the_rounding_of_a_product_and_no_more():
     def products(a, b):
         return F.cross_entropy(a @ b.T, torch.arange(len(a)))
 
@@ -298,6 +298,8 @@ def test_a_shared_offset_excuses_a_slope_but_not_a_value_or_nan():
 
     example = logits(4, 6), logits(4, 6)
     assert check(by_diagonal, products, *example, family="spiked-first")
+    assert check(by_diagonal, products, *example, family=["offset+200", "masked"])
+    assert not check(lambda a, b: products(a, 1.5 * b - 0.5 * b.detach()), products, *example, family="spiked-first")
     assert not check(overflowing, products, *example, family="spiked-first")
     assert not check(lambda a, b: products(a.clamp(max=9), b.clamp(max=9)), products, *example, family="offset+20")
 

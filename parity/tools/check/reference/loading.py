@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ....adapters import ADAPTERS
 from ....errors import ParityError, require_known
 from ....execution.pool import Pool
 from ....model.formats import FORMATS
@@ -29,6 +30,7 @@ from .sides import Call, Side
 from .signature import Axis, Input
 
 MOST_ELEMENTS = 1 << 26  # of the example
+_MODES = {adapter.backend: adapter.modes for adapter in ADAPTERS.values()}
 _PREDICTION_NAME = re.compile("pred|student|policy|output|input", re.IGNORECASE)
 _TARGET_NAME = re.compile("true|target|label|teacher|ref|old|adv|reward|mask|^(y|t|w)$|sample_weight", re.IGNORECASE)
 
@@ -147,6 +149,8 @@ def _function(loaded: Loaded, asked: Asked, device: str) -> Side:
     side = loaded.reference.but(side=FUNCTION)
     sides = [side.but(framework=each, device="cpu" if each == "numpy" else device) for each in frameworks]
     side = _first_that_runs(sides, loaded)
+    if asked.mode not in _MODES[side.order.framework]:
+        raise ParityError(f"{side.order.framework} has no {asked.mode} mode")
     mine, theirs = side(loaded.call()), loaded.reference(loaded.call())
     if not mine.error and _shapes(mine) != _shapes(theirs):
         hint = " `output` picks the part of a result that counts." * (len(mine.outputs) != len(theirs.outputs))

@@ -17,6 +17,7 @@ from .signature import Input, Signature
 LARGE, SMALL, SIGNED, INFINITE = "large values", "small, zero or tied values", "other signs", "-inf"
 SOFT = "soft targets"
 MIXED = "both large and small"
+FAR = 10_000  # an offset that leaves nothing of the numbers in half precision
 MOST_SINGLED, MOST_PAIRS = 6, 6
 _COMPOUNDING = ("scaled-30", "scaled-100", "offset+20", "offset-20")  # on both sides of a product: logits of 1,000s
 _SIGNED = re.compile("adv|reward|return", re.IGNORECASE)
@@ -32,7 +33,7 @@ class Numbers(NamedTuple):
     severity: Severity  # of a fault that shows there: high if training meets such inputs
     change: Change
     jointly: bool = False  # it changes every continuous input
-    aligned: bool = False  # it gives several of them a large part in common
+    aligned: bool = False  # it gives the rows of an input a large part in common, and there are other inputs
 
     @property
     def topics(self) -> set[str]:
@@ -144,7 +145,7 @@ def _families(thresholds: Array) -> Iterator[_Family]:
     scales: dict[float, Severity] = {3: "high", 10: "high", 30: "high", 100: "high", 1000: "medium"}
     for scale, severity in scales.items():
         yield _Family(f"scaled-{scale}", LARGE, severity, partial(_scaled, scale), singly=scale in (10, 100))
-    for offset in (20, -20, 200, -200, 10_000):
+    for offset in (20, -20, 200, -200, FAR):
         severity = "high" if abs(offset) < 100 else "medium"
         yield _Family(f"offset{offset:+}", LARGE, severity, partial(_shifted, offset), singly=abs(offset) == 200)
     yield _Family("spiked-first", LARGE, "high", partial(_spiked, 0, 40), singly=False)
@@ -219,10 +220,10 @@ def hard_numbers(signature: Signature, constants: Sequence[float]) -> Iterator[N
     arrays = [each for each in inputs if each.example.size > 1] or inputs  # a temperature changes only alone
     for name, topic, severity, change, singly in _families(thresholds):
         together = "medium" if name in _COMPOUNDING and _has_a_product(arrays) else severity
-        aligned = len(arrays) > 1 and name.startswith(("offset", "spiked", "rising"))
+        aligned = len(arrays) > 1 and name.startswith(("offset", "spiked", "rising", "masked"))
         yield Numbers(name, "all", topic, together, partial(_on_each, change, arrays), jointly=True, aligned=aligned)
         for each in singled if singly and len(inputs) > 1 else ():
-            yield Numbers(name, each.name, topic, severity, partial(_on_each, change, [each]))
+            yield Numbers(name, each.name, topic, severity, partial(_on_each, change, [each]), aligned=aligned)
     for name, gap in (("equal", 0), ("nearly-equal", 1e-3), ("close", 0.1)):
         yield Numbers(name, "all", SMALL, "high", partial(_all_beside, inputs, gap), jointly=True)
     pairs = ((one, other) for one, other in combinations(singled, 2) if one.axes == other.axes)

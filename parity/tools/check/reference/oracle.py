@@ -62,6 +62,7 @@ class Oracle:
         truth.scales = self._scales(
             truth, {} if trial.ordinary else self._ordinary_scales(trial.sizes, trial.setting, 1)
         )
+        truth.growths = [max(largest(trial.inputs[x.name]) / x.level, 1) for x in self.signature.continuous]
         if native:
             truth.add_own(self._outputs(native, trial.inputs, zeros=False), exact)
         return truth

@@ -81,7 +81,15 @@ def precision_of(dtype: str, reference: Side, exact: Exact, ordinary: Sequence[C
     upcasts = False
     if runs and format.half and reference.order.framework != "numpy":
         upcasts = all(map(_is_rounded, narrow, reference.but("float32").outcomes(ordinary)))
-    return Precision(format, runs, upcasts, exact.is_float64)
+    is_exact = exact.is_float64
+    if runs and dtype == "float64" and is_exact:  # a reference that casts to float32 allows the function to
+        is_exact = all(map(_has_every_digit, narrow, exact.side.outcomes(ordinary)))
+    return Precision(format, runs, upcasts, is_exact)
+
+
+def _has_every_digit(native: Outcome, exact: Outcome) -> bool:
+    shared = native.outputs.keys() & exact.outputs.keys()
+    return all(np.allclose(native.outputs[name].array, exact.outputs[name].array, 2**-36, 0, True) for name in shared)
 
 
 def _is_rounded(narrow: Outcome, wide: Outcome) -> bool:

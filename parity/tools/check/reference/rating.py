@@ -4,11 +4,13 @@ from math import sqrt
 
 import numpy as np
 
+from ....model.formats import FLOAT32
 from ....runs.numbers import largest
 from ....runs.severity import Severity, rank
 from ....worker.paired.order import is_gradient
 from ....worker.wire import BREAKDOWNS
 from .judging import Reading
+from .precision import ROUNDINGS
 from .trials import SIZES, Way
 from .truth import Truth
 
@@ -32,7 +34,9 @@ def _of_error(truth: Truth, way: Way, reading: Reading) -> Severity:
     is_a_long_sum = SIZES in truth.trial.topics and all(map(is_gradient, reading.wrong))
     if precision.coarse and is_a_long_sum and _is_within(sqrt(max(truth.trial.sizes.values())), truth, reading):
         return "low"
-    if precision.upcasts:
+    if precision.format.u < FLOAT32.u:  # it may only have cast to float32
+        is_slight = _is_within(CLEARLY * ROUNDINGS * FLOAT32.u / precision.format.u, truth, reading)
+    elif precision.upcasts:
         is_slight = _is_within(INPUT_ROUNDINGS, truth, reading)
     else:
         is_slight = reading.usage < (COARSELY if precision.coarse else CLEARLY)

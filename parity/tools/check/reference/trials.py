@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 from ....adapters.contexts import CONTEXTS
-from ....model.formats import Array
+from ....model.formats import FORMATS, Array
 from ....runs.severity import Severity, rank
 from ....worker.storage import CONTIGUOUS, LAYOUTS
 from ....worker.wire import UPSTREAM
@@ -67,7 +67,7 @@ class Trial:
     topics: frozenset[str] = frozenset()  # all that is not ordinary about it
     severity: Severity = "high"  # of a fault that shows here
     ordinary: bool = True  # whether its continuous inputs are
-    aligned: bool = False  # several inputs share a large part, which their products round away
+    aligned: bool = False  # an input's rows share a large part, which its product with another would magnify
     setting: Setting = ()
     upstream: tuple[float, ...] = UNEVEN
     ways: tuple[Way, ...] = (USUAL,)
@@ -138,6 +138,8 @@ class Maker:
         for each in marks.hard_marks(self.signature):
             yield replace(self.drawn(each.family, each.variant, each.change), topics=frozenset([each.topic]))
         for hard in numbers.hard_numbers(self.signature, self.constants):
+            if FORMATS[self.dtype].half and hard.family == f"offset+{numbers.FAR}":
+                continue
             yield self._hard(hard, hard.variant)
             if hard.jointly and is_paddable:
                 yield _also(self._hard(hard, "padded", self._pad), marks.PADDING)

@@ -11,6 +11,7 @@ from ....oracles.expectation import Span
 from ....runs.numbers import largest
 from ....worker.paired.order import DOUBT, is_gradient
 from ....worker.wire import Outcome
+from .numbers import LARGE
 from .precision import Precision
 from .trials import Trial
 
@@ -32,6 +33,7 @@ class Truth:
     scales: dict[str, float] = field(default_factory=dict)  # each output's size on ordinary numbers
     moved: list[Outputs] = field(default_factory=list)  # the exact outputs for nudged inputs
     own: Outputs = field(default_factory=dict)  # the reference's largest error in the trial's dtype
+    growths: list[float] = field(default_factory=list)  # of each continuous input, beyond its ordinary size
     rounds: int = 0  # of nudges
 
     @cached_property
@@ -66,15 +68,27 @@ class Truth:
         size, format = np.abs(self.exact[name]), FORMATS.get(dtype, FLOAT32)
         last = RESULT_ROUNDINGS * (format.u * size + max(format.tiny, self.precision.format.tiny))
         budget = self.noise * np.maximum(size, self.scales.get(name, 0)) + last
+        budget = budget + self._of_products(name) * self.scales.get(name, 0)
         if not is_gradient(name):
             return budget
-        if self.trial.aligned:  # no nudge shows how a log-sum-exp of such products rounds, so any finite slope passes
-            return np.full(size.shape, np.inf)
         doubt = self.outcome.outputs.get(DOUBT + name)
         budget = budget + self._steepness * np.maximum(size, self.scales.get(name, 0)) + (doubt.array if doubt else 0)
         if self.precision.upcasts:  # each path to an input is rounded to its dtype, before the paths are added
             budget += RESULT_ROUNDINGS * self.precision.format.u * max(largest(size), self.scales.get(name, 0))
         return budget
+
+    def _of_products(self, name: str) -> float:
+        """The rounding of terms that cancel exactly in the reference, which no nudge shows, over the output's scale.
+
+        A saturated value may be a log-sum-exp less a logit that was worked out apart. The probabilities behind a
+        gradient may not add up to 1, and that is multiplied by any part that an input's rows share.
+        """
+        *_, second, first = sorted([1, 1, *self.growths])
+        if is_gradient(name):
+            growth = first * first * second * self.trial.aligned
+        else:  # a common offset is there to show terms that cancel
+            growth = first * second * (LARGE in self.trial.topics and not self.trial.family.startswith("offset"))
+        return RESULT_ROUNDINGS * growth * (self.precision.format.u if self.precision.coarse else self.precision.u_sum)
 
     @cached_property
     def _steepness(self) -> float:
