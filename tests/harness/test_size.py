@@ -142,8 +142,10 @@ def test_a_wrong_reduction_of_many_terms_fails(parity, need, tmp_path, name, lik
     assert parity("check", f"k.py:{name}", "--like", f"F.{like}", "--size", "1024x2048").returncode == 1
 
 
-def test_every_loss_takes_a_size(parity, tmp_path):
-    losses = {case.spec.loss for case in planned(Selection())}
+def test_every_loss_whose_inputs_have_one_shape_takes_a_size(parity, tmp_path):
+    refused = parity("run", "--impl", "numpy", "--size", "70x8191", "--loss", "linear_cross_entropy")
+    assert refused.returncode == 2 and "whose inputs differ in shape" in refused.stderr
+    losses = {case.spec.loss for case in planned(Selection())} - {"linear_cross_entropy"}
     chosen = [word for loss in losses for word in ("--loss", loss)]
     assert parity("run", "--impl", "numpy", "--size", "70x8191", *chosen, "--json", "r.json").returncode == 0
     assert {check["id"].split("/")[1] for check in json.loads((tmp_path / "r.json").read_text())["checks"]} == losses

@@ -13,7 +13,7 @@ from ....worker.paired.order import DOUBT, is_gradient
 from ....worker.wire import Outcome
 from .numbers import LARGE
 from .precision import Precision
-from .trials import Trial
+from .trials import EXAMPLE, Trial
 
 Outputs = dict[str, Array]
 RESULT_ROUNDINGS = 4
@@ -84,10 +84,11 @@ class Truth:
         gradient may not add up to 1, and that is multiplied by any part that an input's rows share.
         """
         *_, second, first = sorted([1, 1, *self.growths])
+        trial = self.trial
         if is_gradient(name):
-            growth = first * first * second * self.trial.aligned
-        else:  # a common offset is there to show terms that cancel
-            growth = first * second * (LARGE in self.trial.topics and not self.trial.family.startswith("offset"))
+            growth = first * first * second * trial.aligned
+        else:  # a common offset is there to show terms that cancel, and the example has not grown
+            growth = first * second * (LARGE in trial.topics and not trial.family.startswith(("offset", EXAMPLE)))
         return RESULT_ROUNDINGS * growth * (self.precision.format.u if self.precision.coarse else self.precision.u_sum)
 
     @cached_property
