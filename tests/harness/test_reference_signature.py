@@ -361,3 +361,16 @@ def test_lengths_are_found_in_a_loss_over_pairs():
 
     example = logits(3, 8), torch.randint(5, (3, 8)), torch.full((3,), 8)
     assert assumed(ranking, *example)[2] == "lengths[A] is lengths up to B"
+
+
+def test_a_grade_may_lie_past_the_last_threshold():
+    def ordinal(x, grades):
+        return F.binary_cross_entropy_with_logits(x, (grades[:, None] > torch.arange(x.shape[1])).to(x.dtype))
+
+    def by_comparing(x, labels):
+        return -(x.log_softmax(1) * (labels[:, None] == torch.arange(x.shape[1]))).sum()
+
+    assert assumed(ordinal, logits(4, 5), LABELS)[1] == "grades[A] is labels below B+1"
+    assert assumed(by_comparing, logits(4, 5), LABELS)[1] == "labels[A] is labels below B"
+    capped = lambda x, grades: ordinal(x, grades.clamp(max=x.shape[1] - 1))  # noqa: E731
+    assert not check(capped, ordinal, logits(4, 5), LABELS, family="labels")

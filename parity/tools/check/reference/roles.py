@@ -155,7 +155,9 @@ class _Probe:
                 if declared != "labels" and (declared or self._reaches(each, axis)):
                     return replace(each, role="lengths", bound=axis)
                 if self._indexes(each, axis):
-                    return replace(each, role="labels", bound=axis)
+                    return replace(
+                        each, role="labels", bound=axis._replace(offset=axis.offset + self._has_one_more(each, axis))
+                    )
         if declared:
             if (axis := next(self._bounds(each), None)) is None:  # type: ignore[assignment]
                 raise ParityError(f"{each.name} cannot be {declared}: no other axis is as long as its numbers")
@@ -224,6 +226,17 @@ class _Probe:
         if last is None or each.example[each.example != 255].max(initial=0) >= axis.size(self.signature.example_sizes):
             return False
         return past is None or (past == far and before != last and each.role == "choices" and size > 3)
+
+    def _has_one_more(self, each: Input, axis: Axis) -> bool:
+        """Whether the axis's size is a label too, as the top grade past its thresholds is, or a background class.
+
+        Only torch is asked, since the others' `one_hot` takes any label.
+        """
+        size = axis.size(self.sizes)
+        last, past = ({each.name: np.full(each.shape(self.sizes), label)} for label in (size - 1, size))
+        if self.reference.order.framework != "torch" or (answer := self.answer(past)) is None:
+            return False
+        return answer not in (self.answer(last), self.answer({**past, **self.others}))
 
     def _masks(self, each: Input) -> bool:
         """Whether no number counts when it is all 0."""

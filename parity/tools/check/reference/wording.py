@@ -87,7 +87,7 @@ def _conditions(fault: Fault, smallest: Verdict, signature: Signature) -> Iterat
     if (
         smallest.trial.upstream != ONES
         and fault.smallest
-        and smallest.reading.usage >= 2 * CLEARLY
+        and smallest.reading.usage >= CLEARLY**3
         and smallest.reading.wrong
     ):
         yield "when the upstream gradient is not 1"
@@ -100,6 +100,9 @@ def _sizes(fault: Fault, signature: Signature) -> str:
     if dimension not in signature.sizes:
         return f"when all axes are {names[0][1]}"
     failing = (each.trial.sizes for each, name in zip(fault.verdicts, names, strict=True) if name[0] == dimension)
+    needed = (fault.smallest or fault.example).trial.sizes[dimension]
+    if needed <= signature.sizes[dimension] < int(names[0][1]):  # a larger input only had more numbers
+        return "on rare inputs"
     sizes = [f"{size}" for size in sorted({signature.size_told(dimension, each) for each in failing})]
     return f"when {signature.where(dimension)} has the size {', '.join(sizes[:4])}" + ", ..." * (len(sizes) > 4)
 
