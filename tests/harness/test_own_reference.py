@@ -343,6 +343,18 @@ def test_severity_and_accept_files_decide(tmp_path):
     assert not check(clipped, accept=tmp_path / "accept.toml")
 
 
+def test_accepting_an_exception_on_the_example_accepts_nothing_else(tmp_path):
+    def picky(a, b, factor=1):
+        assert a.abs().max() < 50
+        return factor * squared(a, b)
+
+    options = {"like": squared, "example": (*drawn((3, 2)), torch.ones(3, 2)), "family": FEW, "dtype": "float32"}
+    options["example"][0].data[0, 0] = 51
+    options["roles"] = {"a": "fractions"}
+    assert parity.check(picky, write_accept=tmp_path / "accept.toml", reason="it is picky", **options)
+    assert not parity.check(functools.partial(picky, factor=2), accept=tmp_path / "accept.toml", **options)
+
+
 START = PAIR[0][0, :2].detach()
 
 

@@ -61,7 +61,7 @@ def check(pairing: Pairing, whole: bool) -> Checked:
     checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode, asked.in_place, whole))
     for maker in pairing.makers:
         first = checked.judge(maker.example())
-        if first and all(each.reading.kind == "raises" for each in first):  # nothing else would tell more
+        if checked.examiner.can_stop and first and all(each.reading.kind == "raises" for each in first):
             return _diagnosed(checked)
         checked.judge(maker.at_usual_sizes(DRAWS[asked.profile]))
     told = pairing.loaded.told
