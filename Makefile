@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/ready-cpu
 REPORTS = --html report/$(1).html --markdown report/$(1).md --json report/$(1).json
@@ -58,7 +58,7 @@ docs: $(READY)
 	$(BIN)/python docs/make_losses.py
 	$(BIN)/python docs/make_differences.py
 
-$(READY): pyproject.toml requirements/pinned.txt
+$(READY): .python-version pyproject.toml requirements/pinned.txt
 	$(PYTHON) -m venv .venv
 	requirements/cpu-torch.sh $(BIN) requirements/pinned.txt $(TORCH_INDEX)
 	$(BIN)/pip install --quiet -r requirements/pinned.txt -e .
