@@ -44,7 +44,7 @@ def passes_a_usual_test(kernel, like, dtypes):
                     value = function(leaf, target.clone(), **keywords)
                     results.append((value.to(dtype), *torch.autograd.grad(value.sum(), leaf)))
                 torch.testing.assert_close(*results)
-            except (AssertionError, RuntimeError, IndexError):
+            except AssertionError, RuntimeError, IndexError:
                 return False
     return True
 

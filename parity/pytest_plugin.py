@@ -54,7 +54,7 @@ class Group(NamedTuple):
     device: str
     families: tuple[str, ...]
 
-    def runs_with(self, other: "Group") -> bool:
+    def runs_with(self, other: Group) -> bool:
         """Such groups share the reference's answers, and a GPU's results are compared with the CPU's."""
         return self._replace(implementation=other.implementation, device=other.device) == other
 

@@ -35,7 +35,7 @@ def passes_assert_close(subject, function, dtype):
     expected = Call(subject.reference, subject.example(), dtype).outputs()
     try:
         torch.testing.assert_close(Call(function, subject.example(), dtype).outputs(), expected)
-    except (AssertionError, TypeError, RuntimeError):  # TypeError: a gradient is None
+    except AssertionError, TypeError, RuntimeError:  # TypeError: a gradient is None
         return False
     return True
 

@@ -131,7 +131,7 @@ class Family(NamedTuple):
     reach: float = 0.0  # the magnitude that a loss's domain must hold; infinite for infinities and NaN
     activated: bool = False  # whether it also goes through an activation
     features: int = 0  # of a linear layer's input; a family that sets this is only for losses with such a layer
-    unpadded: "Family | None" = None  # without its padding, for a call that has no ignore index
+    unpadded: Family | None = None  # without its padding, for a call that has no ignore index
 
 
 FAMILIES: dict[str, Family] = {}

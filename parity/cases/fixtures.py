@@ -77,7 +77,7 @@ class Batch(NamedTuple):
     logits: Array  # rows by classes
     labels: Array
 
-    def unpadded(self) -> "Batch":
+    def unpadded(self) -> Batch:
         kept = self.labels != PADDING
         return self if kept.all() else Batch(self.logits[kept], self.labels[kept])
 

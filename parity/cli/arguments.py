@@ -39,7 +39,7 @@ def _value(text: str) -> Any:
     """A Python literal, or else a string that needs no quotes."""
     try:
         return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

@@ -29,7 +29,7 @@ class Judge(NamedTuple):
     defects: Causes
 
     @staticmethod
-    def of(implementation: str, versions: Versions, mode: str, device: str) -> "Judge":
+    def of(implementation: str, versions: Versions, mode: str, device: str) -> Judge:
         def concerns(entry: Cause) -> bool:
             return entry.concerns(implementation, versions, mode, device)
 

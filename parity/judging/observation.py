@@ -46,7 +46,7 @@ class Observation:
         types = {name: ArrayType(each.array.shape, each.dtype) for name, each in outcome.outputs.items()}
         self.seen = Seen(outcome.error, types, outcome.modified, outcome.unrepeatable)
 
-    def in_context(self, context: str) -> "Observation":
+    def in_context(self, context: str) -> Observation:
         """What the call gave there. One that takes no gradients is judged with this one's."""
         if (other := self.outcome.departures.get(context)) is None:
             return self
@@ -118,11 +118,11 @@ class Observation:
         used = relative = 0.0
         for span in () if self.seen.error else expectation.spans:
             actual = self.elements(span)
-            used = np.maximum.reduce(usage(actual, span), initial=used)
+            used = float(np.maximum.reduce(usage(actual, span), initial=used))
             if span.output == VALUE:
                 apart = np.abs(actual / span.exact - 1)
                 relative = np.maximum.reduce(apart, initial=relative, where=apart < np.inf)
-        return Errors(float(used), float(relative))
+        return Errors(used, float(relative))
 
     def examined(self, pieces: Iterable[Piece]) -> Examination:
         most, worst, wrong = 0.0, None, set()

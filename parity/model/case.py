@@ -64,7 +64,7 @@ class Options(NamedTuple):
         for name, value in self._asdict().items():
             yield from self.own if name == "own" else [(name, value)]
 
-    def but(self, **changes: Any) -> "Options":
+    def but(self, **changes: Any) -> Options:
         """A copy with these options changed. None unsets one of the loss's own."""
         if own := {name: changes.pop(name) for name in changes.keys() - SHARED}:
             merged = dict(self.own) | own
@@ -131,7 +131,7 @@ class Case(NamedTuple):
     upstream: Array = UPSTREAM
     memory: str = "contiguous"
     invalid: bool = False  # there is no right answer
-    whole: "Case | None" = None  # of which this is a block of rows
+    whole: Case | None = None  # of which this is a block of rows
     first_row: int = 0
 
     @property
@@ -163,7 +163,7 @@ class Case(NamedTuple):
         return tuple(name for name in LOSSES[self.loss].forms[self.options.form].differentiable if name in self.inputs)
 
     @property
-    def head(self) -> "Case":
+    def head(self) -> Case:
         """For a loss of a linear layer's output, the case of that output. Any other case is its own head."""
         if not (loss := LOSSES[self.loss].head):
             return self
@@ -173,7 +173,7 @@ class Case(NamedTuple):
         return self._replace(loss=loss, inputs={"prediction": logits, **inputs})
 
     @property
-    def batch(self) -> "Case":
+    def batch(self) -> Case:
         return self.whole or self
 
     @property
@@ -196,7 +196,7 @@ class Case(NamedTuple):
         loss = LOSSES[self.loss]
         return loss.lengths(self.inputs)["classes"] if loss.axes else int(self.prediction.shape[self.options.axis])
 
-    def but(self, **changes: Any) -> "Case":
+    def but(self, **changes: Any) -> Case:
         """A copy with these fields, inputs or options changed. None takes an input away."""
         fields = {name: changes.pop(name) for name in changes.keys() & Case._fields}
         if "prediction" in changes:
@@ -230,7 +230,7 @@ class Check(NamedTuple):
         return f"{implementation}/{loss}/{family}/{spell(options)}/{dtype}/{mode}/{device}"
 
     @staticmethod
-    def from_id(text: str) -> "Check":
+    def from_id(text: str) -> Check:
         parts = text.split("/")
         if len(parts) != 7:
             raise ParityError(

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 from ..losses import LOSSES
 from ..machine import cores
@@ -16,9 +15,6 @@ BLOCK = 1 << 16
 AT_ONCE = 1 << 20  # in all threads together
 
 reuse_freed_memory()
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 
 def is_split(case: Case) -> bool:
@@ -44,7 +40,7 @@ def blocks(case: Case) -> Iterator[Case]:
         yield case._replace(inputs=inputs, whole=case, first_row=start)
 
 
-def in_parallel(work: Callable[[Item], Answer], items: Iterable[Item], width: int) -> Iterator[Answer]:
+def in_parallel[Item, Answer](work: Callable[[Item], Answer], items: Iterable[Item], width: int) -> Iterator[Answer]:
     """`map` on the cores, over blocks of rows of this many elements. It runs only a little ahead."""
     ahead, items = max(1, AT_ONCE // max(width, BLOCK)), iter(items)
     with ThreadPoolExecutor(min(cores(), ahead)) as threads:

@@ -20,21 +20,21 @@ class Estimate(NamedTuple):
     unit: Array
     fragile: Any = nonfinite.NONE  # flags for the infinities, or NaN, that are right too
 
-    def where(self, mask: Any, exact: Any, unit: Any = 0.0, fragile: Any = nonfinite.NONE) -> "Estimate":
+    def where(self, mask: Any, exact: Any, unit: Any = 0.0, fragile: Any = nonfinite.NONE) -> Estimate:
         """A copy with other content under the mask."""
         return Estimate(*(np.where(mask, *pair) for pair in zip((exact, unit, fragile), self, strict=True)))
 
-    def plus(self, other: "Estimate") -> "Estimate":
+    def plus(self, other: Estimate) -> Estimate:
         exact = self.exact + other.exact
         return Estimate(exact, self.unit + other.unit, nonfinite.added(self.fragile | other.fragile, exact))
 
-    def times(self, factor: Any) -> "Estimate":
+    def times(self, factor: Any) -> Estimate:
         return Estimate(self.exact * factor, self.unit * np.abs(factor), nonfinite.multiplied(self.fragile, factor))
 
-    def allowing(self, flags: Any) -> "Estimate":
+    def allowing(self, flags: Any) -> Estimate:
         return self._replace(fragile=self.fragile | flags)
 
-    def widened(self, error: Any) -> "Estimate":
+    def widened(self, error: Any) -> Estimate:
         """With this much more budget."""
         return self._replace(unit=self.unit + error / MULTIPLIER)
 
@@ -50,18 +50,18 @@ class Terms(NamedTuple):
         """The prediction's."""
         return next(iter(self.gradients.values()))
 
-    def but(self, value: Estimate | None = None, gradient: Estimate | None = None) -> "Terms":
+    def but(self, value: Estimate | None = None, gradient: Estimate | None = None) -> Terms:
         changed = {} if gradient is None else {next(iter(self.gradients)): gradient}
         return Terms(self.value if value is None else value, {**self.gradients, **changed})
 
-    def each_gradient(self, change: Callable[[Estimate], Estimate]) -> "Terms":
+    def each_gradient(self, change: Callable[[Estimate], Estimate]) -> Terms:
         return Terms(self.value, {name: change(gradient) for name, gradient in self.gradients.items()})
 
-    def plus(self, other: "Terms") -> "Terms":
+    def plus(self, other: Terms) -> Terms:
         gradients = {name: gradient.plus(other.gradients[name]) for name, gradient in self.gradients.items()}
         return Terms(self.value.plus(other.value), gradients)
 
-    def times(self, factor: Any) -> "Terms":
+    def times(self, factor: Any) -> Terms:
         return self.but(value=self.value.times(factor)).each_gradient(lambda gradient: gradient.times(factor))
 
 

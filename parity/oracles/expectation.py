@@ -33,7 +33,7 @@ class Span(NamedTuple):
     def stop(self) -> int:
         return self.start + self.exact.size
 
-    def at(self, indices: Array) -> "Span":
+    def at(self, indices: Array) -> Span:
         """For these elements of it."""
         return Span(self.output, self.exact.flat[indices], self.budget.flat[indices], self.fragile.flat[indices])
 
@@ -56,5 +56,5 @@ class Expectation(NamedTuple):
             whole.fragile.reshape(-1)[part] = span.fragile
         return wholes
 
-    def with_value_dtype(self, dtype: str) -> "Expectation":
+    def with_value_dtype(self, dtype: str) -> Expectation:
         return self._replace(types=self.types | {VALUE: self.types[VALUE]._replace(dtype=dtype)})

@@ -26,7 +26,7 @@ class _Slopes(NamedTuple):
     size: Array  # of the terms that a kernel sums
     underflow: Array  # what each of those can lose to it
 
-    def transposed(self) -> "_Slopes":
+    def transposed(self) -> _Slopes:
         return _Slopes(*(part.T for part in self))
 
     def times(self, factor: Array, rules: Rules, lost: float = 0.0) -> Estimate:

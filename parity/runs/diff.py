@@ -77,7 +77,7 @@ class Diff:
             return 1
         return 2 if self.doubt or not self.complete else 0
 
-    def accepting(self, acceptances: Sequence[Acceptance]) -> "Diff":
+    def accepting(self, acceptances: Sequence[Acceptance]) -> Diff:
         """With the blocking checks that these cover marked as accepted."""
         acceptor = Acceptor(acceptances, self.after)
         findings = [part for whole in self.findings for part in acceptor.parts(whole)]

@@ -27,14 +27,14 @@ def load(path: Path) -> Run:
         if len(text) > LIMIT:
             raise ParityError(f"{path} holds more than {LIMIT >> 30} GiB, the limit for a run file")
         header = msgspec.json.decode(text, type=Header)
-    except (EOFError, zlib.error):
+    except EOFError, zlib.error:
         raise ParityError(f"{path} is truncated or damaged") from None
     except gzip.BadGzipFile as error:
         reason = "is damaged" if "check" in str(error) or "length" in str(error) else _NOT_OURS
         raise ParityError(f"{path} {reason}") from None
     except OSError as error:
         raise ParityError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except ValueError, msgspec.DecodeError, RecursionError:
         raise ParityError(f"{path} {_NOT_OURS}") from None
     if header.kind != KIND:
         raise ParityError(f"{path} {_NOT_OURS}")

@@ -19,7 +19,7 @@ class Numbers(NamedTuple):
     totals: Totals | None
 
     @staticmethod
-    def of(result: Result) -> "Numbers":
+    def of(result: Result) -> Numbers:
         return Numbers(result.sample, result.totals)
 
 

@@ -72,5 +72,5 @@ def _unpacked(packed: str) -> _Stored:
     try:
         data = zlib.decompressobj().decompress(base64.urlsafe_b64decode(packed), LIMIT)
         return msgspec.msgpack.decode(data, type=_Stored)
-    except (ValueError, zlib.error, msgspec.DecodeError):
+    except ValueError, zlib.error, msgspec.DecodeError:
         raise ValueError("the numbers of a pin are damaged") from None

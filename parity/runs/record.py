@@ -141,7 +141,7 @@ class Run:
     gaps: Counter[Gap] = field(default_factory=Counter)
     complete: bool = True
 
-    def part(self, implementation: str, device: str) -> "Run":
+    def part(self, implementation: str, device: str) -> Run:
         results = [r for r in self.results if (r.check.implementation, r.check.device) == (implementation, device)]
         gaps = {gap: n for gap, n in self.gaps.items() if (gap.implementation, gap.device) == (implementation, device)}
         return replace(self, results=results, gaps=Counter(gaps))

@@ -20,7 +20,7 @@ class Place(NamedTuple):
     position: tuple[int, ...]
 
     @staticmethod
-    def of(output: str, index: int, shape: tuple[int, ...]) -> "Place":
+    def of(output: str, index: int, shape: tuple[int, ...]) -> Place:
         return Place(output, tuple(map(int, np.unravel_index(index, shape))))
 
     def __str__(self) -> str:

@@ -84,7 +84,7 @@ def side_by_side(label: str, right: Mapping[str, Span], outcomes: Mapping[str, O
                 str(array.flat[index]) + " ✗" * int(over.flat[index] > 1)
                 for array, over in zip(seen, used, strict=True)
             ]
-            place = Place.of(output, index, span.exact.shape)
+            place = Place.of(output, int(index), span.exact.shape)
             rows.append([str(place), str(span.exact.flat[index]), *cells, f"{span.budget.flat[index]:.2g}"])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield from ("   ".join(map(str.ljust, row, widths)) for row in rows)
+    yield from ("   ".join(map(str.ljust, row, widths, strict=True)) for row in rows)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .guest.on_triton import is_interpreting
 from .kernel import ready_to_call
+from .signatures import parameters_of
 
 
 class NoSingleLoss(Exception):
@@ -20,7 +21,7 @@ class NoSingleLoss(Exception):
 
 def adopt(kernel: Any, stock: Any, inputs: int, pins: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The callable to use as `stock` is used, and the facts of its signature. Keywords of None stand for any."""
-    defaults = {each.name: each.default for each in _parameters(stock) if each.default is not Parameter.empty}
+    defaults = {each.name: each.default for each in parameters_of(stock) if each.default is not Parameter.empty}
     bound = kernel.keywords if isinstance(kernel, functools.partial) else {}
     facts: dict[str, Any] = {"defaults": _written(defaults), "bound": _written(bound), "filled": {}, "made": ""}
     facts["interpreted"] = is_interpreting()
@@ -30,7 +31,7 @@ def adopt(kernel: Any, stock: Any, inputs: int, pins: Mapping[str, Any]) -> tupl
         keywords = None if taken is None else taken + (["sample_weight"] if later is None else later)
         return kernel, {**facts, "constructs": True, "module": hasattr(inner, "eval"), "keywords": keywords}
     if inspect.isclass(inner) and not hasattr(inner, "backward"):  # a module, whose constructor may take pins
-        named = [each.name for each in _parameters(inner)]
+        named = [each.name for each in parameters_of(inner)]
         given = {name: value for name, value in pins.items() if name in named}
         kernel = kernel(**given)
         facts["bound"] = {**_written(given), **facts["bound"]}
@@ -39,7 +40,7 @@ def adopt(kernel: Any, stock: Any, inputs: int, pins: Mapping[str, Any]) -> tupl
         facts["made"] = ".apply"
     kernel = ready_to_call(kernel)
     # A parameter that has no default of its own gets the stock function's.
-    required = [each.name for each in _parameters(_body(kernel))[inputs:] if each.default is Parameter.empty]
+    required = [each.name for each in parameters_of(_body(kernel))[inputs:] if each.default is Parameter.empty]
     filled = {name: defaults[name] for name in required if name in defaults}
     facts.update(
         constructs=False,
@@ -103,15 +104,8 @@ def _body(kernel: Any) -> Any:
     return getattr(kernel, "forward", kernel.__call__ if inspect.isclass(kernel) else kernel)
 
 
-def _parameters(function: Any) -> list[Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except ValueError:  # a built-in
-        return []
-
-
 def _keywords(function: Any, positional: int) -> list[str] | None:
-    parameters = _parameters(function)
+    parameters = parameters_of(function)
     if any(each.kind is Parameter.VAR_KEYWORD for each in parameters):
         return None
     named = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)

@@ -45,7 +45,7 @@ def passes(test, kernel):
     exec(test, names)
     try:
         names[next(name for name in names if name.startswith("test_"))]()
-    except (AssertionError, RuntimeError):
+    except AssertionError, RuntimeError:
         return False
     return True
 

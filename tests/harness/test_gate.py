@@ -38,7 +38,7 @@ def item(severity, *results):
 def decided(gate, *severities, scale=1.0, doubt=""):
     failures = [result(f"family-{severity}", scale=scale) for severity in severities]
     run = Run({}, ENVIRONMENT, [result("ordinary", "agrees"), *failures])
-    return decide(gate, run, map(item, severities, failures), [], "mine", doubt)
+    return decide(gate, run, map(item, severities, failures, strict=False), [], "mine", doubt)
 
 
 @pytest.mark.parametrize("fail_on,statuses", [("high", [1, 0, 0]), ("medium", [1, 1, 0]), ("low", [1, 1, 1])])

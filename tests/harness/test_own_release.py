@@ -36,7 +36,7 @@ def run_of(release, *results, **versions):
 
 
 def kinds(old, new, releases=("1", "2")):
-    return {finding.kind for finding in compare(*map(run_of, releases, (old, new))).findings}
+    return {finding.kind for finding in compare(*map(run_of, releases, (old, new), strict=True)).findings}
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_a_tighter_budget_is_no_loss_of_accuracy(judged):
     old, new = judged(SMALL, 0.1, budget=4), judged(SMALL, 0.2, budget=1 / 2)
     new = new._replace(usage=0.6)
     for releases, notable in ((("1", "2"), False), (("1", "1"), True)):
-        (finding,) = compare(*map(run_of, releases, (old, new))).findings
+        (finding,) = compare(*map(run_of, releases, (old, new), strict=True)).findings
         assert (finding.kind, finding.notable) == ("drifted", notable)
 
 

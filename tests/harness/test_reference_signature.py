@@ -63,7 +63,9 @@ def test_the_target_of_a_dice_loss_is_no_mask_whatever_its_name():
 @pytest.mark.parametrize(("shape", "severity"), [((None, 1), "low"), ((None, 2), "high"), ((1, None), "high")])
 def test_only_a_difference_at_one_class_is_slight(shape, severity):
     def special(scores, labels):
-        return F.cross_entropy(scores, labels) + any(map(int.__eq__, scores.shape, (size or 0 for size in shape)))
+        return F.cross_entropy(scores, labels) + any(
+            map(int.__eq__, scores.shape, (size or 0 for size in shape), strict=True)
+        )
 
     sizes = ["size-A-1", "size-B-1", "size-B-2"]
     result = check(special, F.cross_entropy, logits(4, 5), torch.tensor([0, 4, 2, 2]), family=sizes)
@@ -374,3 +376,24 @@ def test_a_grade_may_lie_past_the_last_threshold():
     assert assumed(by_comparing, logits(4, 5), LABELS)[1] == "labels[A] is labels below B"
     capped = lambda x, grades: ordinal(x, grades.clamp(max=x.shape[1] - 1))  # noqa: E731
     assert not check(capped, ordinal, logits(4, 5), LABELS, family="labels")
+
+
+def test_an_annotation_may_name_what_only_a_type_checker_imports():
+    def annotated(x: Logits, labels: list[Label]) -> Loss:  # noqa: F821
+        return F.cross_entropy(x, labels)
+
+    class Module(torch.nn.Module):
+        scale: Number = 1  # noqa: F821
+
+        def forward(self, x: Logits, labels):  # noqa: F821
+            return self.scale * annotated(x, labels)
+
+    assert check(Module(), annotated, logits(4, 5), LABELS)
+    assert parity.check(annotated, like=F.cross_entropy, family="ordinary", dtype="float32", ndim=2)
+
+
+def test_a_small_number_in_the_code_is_tried_as_a_size():
+    def chunked(x):
+        return x.sum() * (2 if len(x) == 2 * 100 + 1 and len(x.split(100)) else 1)
+
+    assert not check(chunked, torch.sum, logits(4), family="size")

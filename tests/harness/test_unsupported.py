@@ -36,7 +36,7 @@ def words(adapter, spec):
         inputs = adapter.inputs(adapter.supplied(case_for(spec)))
         forms = tuple((name, array.shape, dtype) for name, (array, dtype) in inputs.items())
         return adapter.source(spec, list(inputs)), adapter.settings(spec), forms
-    except (KeyError, IndexError, ValueError):
+    except KeyError, IndexError, ValueError:
         return None
 
 

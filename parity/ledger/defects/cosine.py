@@ -32,7 +32,7 @@ class _Side(NamedTuple):
     products: Array  # their sum is the similarity
 
     @staticmethod
-    def of(case: Case, name: str) -> "_Side":
+    def of(case: Case, name: str) -> _Side:
         rows, others = (classes_last(case, case.inputs[each]) for each in (name, _OTHER[name]))
         length, other_length = (np.maximum(norm(each), _floor(case))[..., None] for each in (rows, others))
         return _Side(rows, np.nan_to_num(rows / norm(rows)[..., None]), length, rows / length * others / other_length)

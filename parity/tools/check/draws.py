@@ -90,7 +90,7 @@ def _samples(kernel: Kernel, implementation: str, check: Check, numbers: range) 
     worker = kernel.pool.worker(implementation, check.device)
     worker.submit([kernel.pool.request(implementation, check.spec, case, check.mode) for case in cases])
     designs = [judge.design(Subject(case)) for case in cases]
-    return list(map(_Sample, map(Observation, worker.collect()), designs))
+    return list(map(_Sample, map(Observation, worker.collect()), designs, strict=True))
 
 
 def _bias(check: Check, samples: list[_Sample], context: str, sure: float) -> Bias | None:

@@ -1,12 +1,12 @@
 """Recognises a stock function that is given as an object. It looks only in frameworks that are already imported."""
 
-import inspect
 import sys
 from collections.abc import Mapping
 from functools import partial, reduce
 from typing import Any
 
 from ...errors import ParityError
+from ...worker.signatures import parameters_of
 from .stock import names
 
 _NOT_OPTIONS = ("name", "fn", "size_average", "reduce")  # torch turns the last two into `reduction`
@@ -33,7 +33,7 @@ def pins_of(like: Any, pins: Mapping[str, Any]) -> dict[str, Any]:
         options = like.get_config() | {"dtype": getattr(like, "dtype", "float32")}
         options = {name: value for name, value in options.items() if (name, value) != ("dtype", "float32")}
     else:
-        keywords = [name for name in inspect.signature(type(like)).parameters if name not in _NOT_OPTIONS]
+        keywords = [each.name for each in parameters_of(type(like)) if each.name not in _NOT_OPTIONS]
         if unread := [name for name in keywords if not hasattr(like, name)]:
             raise ParityError(f"`like` is an instance whose {unread[0]} cannot be read: give its class, and `pin`")
         options = {name: getattr(like, name) for name in keywords}

@@ -1,5 +1,6 @@
 """Pickles values so that they refer to one another, and to the modules that the worker imports."""
 
+import annotationlib
 import inspect
 import io
 import linecache
@@ -18,7 +19,7 @@ from ...worker.guest.recipes import recipe
 from ...worker.guest.sketch import is_mock
 from .reach import is_importable
 
-ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__annotations__")
+ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
 
 
 class Packer:
@@ -88,6 +89,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return tuple(made)
         if type(thing) is FunctionType and not (origin_of(thing) is Origin.FRAMEWORK and address_of(thing)):
             attributes = {name: getattr(thing, name) for name in ATTRIBUTES} | vars(thing)
+            attributes["__annotations__"] = _annotations(thing)
             arguments = thing.__code__, _Globals(thing.__globals__), thing.__closure__, _cell_of(thing.__code__)
             return unpacking.function, arguments, attributes, None, None, unpacking.fill
         if type(thing) is CodeType:  # cloudpickle would drop the name of its file
@@ -139,3 +141,11 @@ def _address(thing: Any) -> Address | None:
 def _is_whole(thing: Any) -> bool:
     """Whether all that it wraps is the framework's too."""
     return origin_of(inspect.unwrap(thing)) is Origin.FRAMEWORK
+
+
+def _annotations(function: FunctionType) -> dict[str, Any]:
+    """Triton reads them. They travel as text if one names what only a type checker imports."""
+    try:
+        return function.__annotations__
+    except NameError:
+        return annotationlib.get_annotations(function, format=annotationlib.Format.STRING)

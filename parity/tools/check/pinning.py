@@ -73,7 +73,7 @@ class Pins:
 def _read(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return _UNREADABLE
 
 

@@ -46,7 +46,7 @@ class Place:
     kind: type | None = None
     near: bool = False  # whether code that is no framework's refers to it
     open: bool = False  # whether code holds the module or class itself, and so can read any attribute
-    found: dict[str, "Found"] = field(default_factory=dict)
+    found: dict[str, Found] = field(default_factory=dict)
 
 
 class Found(NamedTuple):

@@ -68,7 +68,7 @@ def _guess(judge: Judge, subject: Subject, causes: Causes) -> Expectation | None
     departures = [cause for cause in _acting(subject.head, causes) if cause not in conventions]
     try:
         return expect(subject.case, [cause.effect for cause in (*conventions, *departures)])
-    except (ValueError, IndexError, AssertionError):  # they mean nothing together for such a case
+    except ValueError, IndexError, AssertionError:  # they mean nothing together for such a case
         return None
 
 

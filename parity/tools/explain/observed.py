@@ -18,7 +18,7 @@ class Observed(NamedTuple):
     precision: float  # half a unit in the last digit that was typed
 
     @staticmethod
-    def parse(label: str, text: str) -> "Observed":
+    def parse(label: str, text: str) -> Observed:
         text = text.strip()
         try:
             decimal = Decimal(text)

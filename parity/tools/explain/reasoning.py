@@ -153,7 +153,7 @@ def _choices(findings: list[Finding]) -> list[tuple[Hypothesis, ...]]:
     """The simplest ways to take one hypothesis for each number."""
     frameworks = [each.observed.framework for each in findings]
     choices = islice(product(*(each.hypotheses for each in findings)), 10_000)
-    return sorted(choices, key=lambda choice: sum(map(cost, choice, frameworks)))[:MOST_EXPLANATIONS]
+    return sorted(choices, key=lambda choice: sum(map(cost, choice, frameworks, strict=True)))[:MOST_EXPLANATIONS]
 
 
 def _translations(observed: Observed, hypothesis: Hypothesis, evaluate: Evaluator, verifier: Verifier) -> list[Code]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from ...oracles.blocks import BLOCK, WHOLE, in_parallel
 from .batch import Batch
 
 Index = tuple[Array, ...]  # of some rows
-Answer = TypeVar("Answer")
 
 
 class Setup(NamedTuple):
@@ -28,7 +27,7 @@ class Setup(NamedTuple):
     overflow: bool = False  # the total is held in the dtype
 
     @property
-    def of_rows(self) -> "Setup":
+    def of_rows(self) -> Setup:
         """The part that acts on each row."""
         return self._replace(batches=0, overflow=False)
 
@@ -59,7 +58,7 @@ class Cases:
     def whole(self) -> Case:
         return self.at(tuple(np.indices(self.rows)))
 
-    def map(self, work: Callable[[Case], Answer]) -> Iterator[Answer]:
+    def map[Answer](self, work: Callable[[Case], Answer]) -> Iterator[Answer]:
         """The work's answer for each block of rows, in order."""
         count, width = math.prod(self.rows), self.sample().classes
         step = max(1, BLOCK // width)

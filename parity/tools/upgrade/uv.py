@@ -35,7 +35,7 @@ class Sources:
     options: tuple[str, ...] = ()  # such as constraints and places to look in
     folder: Path = field(default_factory=Path.cwd)  # where relative paths start
 
-    def plus(self, *files: Path, options: Iterable[str] = ()) -> "Sources":
+    def plus(self, *files: Path, options: Iterable[str] = ()) -> Sources:
         return replace(self, files=(*self.files, *files), options=(*self.options, *options))
 
 

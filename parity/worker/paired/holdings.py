@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 import functools
-import inspect
 import math
 import os
 import sys
@@ -12,6 +11,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from ..signatures import parameters_of
 from .order import FRAMEWORKS
 from .trees import children, framework_of
 
@@ -84,7 +84,7 @@ class Holdings:
         if _is_a_frameworks(function):
             self._visit(getattr(function, "__wrapped__", None), "", depth)
             return
-        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+        parameters = parameters_of(function, follow_wrapped=False)
         named = {each.name: each.default for each in parameters if each.default is not each.empty}
         for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             with suppress(ValueError):  # it is not yet set
@@ -97,6 +97,8 @@ class Holdings:
         for step in dis.get_instructions(code):
             if step.opname == "LOAD_GLOBAL" and step.argval in scope:
                 self._visit(scope[step.argval], step.argval, depth - 1)
+            elif step.opname == "LOAD_SMALL_INT":  # which from Python 3.14 is not among the constants
+                self._note_number(step.argval, "")
             elif step.opname == "IMPORT_NAME":
                 self._note_framework(ModuleType(step.argval))
         for constant in code.co_consts:
@@ -152,7 +154,7 @@ def _usual_settings(thing: Any) -> list[str]:
     """The integers that a framework's object has by default, such as `ignore_index`. The user has not stated them."""
     if not (_is_a_frameworks(thing) and isinstance(constructor := type(thing).__init__, FunctionType)):
         return []
-    defaults = {name: each.default for name, each in inspect.signature(constructor).parameters.items()}
+    defaults = {each.name: each.default for each in parameters_of(constructor)}
     numbers = {name: each for name, each in getattr(thing, "__dict__", {}).items() if type(each) is int}
     return [name for name, number in numbers.items() if defaults.get(name) == number]
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..kernel import ready_to_call
 from ..runtime import runtime_of
+from ..signatures import parameters_of
 from ..wire import Output
 from .holdings import Holdings, is_trained
 from .order import FRAMEWORKS, FUNCTION, REFERENCE, Argument, Description
@@ -129,11 +130,7 @@ class _Slot:
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
-    body = getattr(function, "forward", None) or getattr(function, "call", function)
-    try:
-        return list(inspect.signature(body).parameters.values())
-    except (TypeError, ValueError):  # a built-in
-        return []
+    return parameters_of(getattr(function, "forward", None) or getattr(function, "call", function))
 
 
 def _parameter_names(function: Any) -> list[str]:

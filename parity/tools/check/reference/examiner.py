@@ -74,7 +74,7 @@ class Examiner:
         """Whether it has met a fault that must block."""
         return not self.whole and bool(self._faults)
 
-    def aside(self) -> "Examiner":
+    def aside(self) -> Examiner:
         """One whose trials are not counted here."""
         return Examiner(self.oracle, self.function, self.mode, self.in_place)
 

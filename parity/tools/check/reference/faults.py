@@ -53,7 +53,7 @@ class Fault:
         kind, of_value = _symptom(verdict)
         return (kind, of_value) in self.symptoms or (kind, True) in self.symptoms
 
-    def absorb(self, other: "Fault") -> None:
+    def absorb(self, other: Fault) -> None:
         self.others += other.every
 
 

@@ -29,7 +29,7 @@ class _Groups(NamedTuple):
 
 def _rows(noise: Array) -> Array:
     """Each element's place along the first axis, from 0 to 1."""
-    return np.indices(noise.shape)[0] / len(noise)
+    return np.asarray(np.indices(noise.shape)[0] / len(noise))
 
 
 def _columns(noise: Array) -> Array:

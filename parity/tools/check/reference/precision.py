@@ -80,10 +80,10 @@ def precision_of(dtype: str, reference: Side, exact: Exact, ordinary: Sequence[C
     runs = not all(each.error for each in narrow)
     upcasts = False
     if runs and format.half and reference.order.framework != "numpy":
-        upcasts = all(map(_is_rounded, narrow, reference.but("float32").outcomes(ordinary)))
+        upcasts = all(map(_is_rounded, narrow, reference.but("float32").outcomes(ordinary), strict=True))
     is_exact = exact.is_float64
     if runs and dtype == "float64" and is_exact:  # a reference that casts to float32 allows the function to
-        is_exact = all(map(_has_every_digit, narrow, exact.side.outcomes(ordinary)))
+        is_exact = all(map(_has_every_digit, narrow, exact.side.outcomes(ordinary), strict=True))
     return Precision(format, runs, upcasts, is_exact)
 
 

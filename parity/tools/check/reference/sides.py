@@ -33,11 +33,11 @@ class Call:
     lot: int = 0
     setting: Setting = ()
 
-    def on(self, inputs: Arrays) -> "Call":
+    def on(self, inputs: Arrays) -> Call:
         """The same call, with these of its inputs changed."""
         return replace(self, inputs={**self.inputs, **inputs}, timed=False)
 
-    def in_dtype(self, dtype: str) -> "Call":
+    def in_dtype(self, dtype: str) -> Call:
         return replace(self, dtypes={name: dtype if each in FORMATS else each for name, each in self.dtypes.items()})
 
 
@@ -50,7 +50,7 @@ class Side:
     dtype: str = ""  # of every floating input, whatever a call says
     patience: float = MOST_CRASHES  # crashes and hangs, after which its calls are abandoned
 
-    def but(self, dtype: str = "", **order: object) -> "Side":
+    def but(self, dtype: str = "", **order: object) -> Side:
         return replace(self, order=self.order._replace(**order), dtype=dtype)  # type: ignore[arg-type]
 
     def __call__(self, call: Call) -> Outcome:

@@ -19,7 +19,7 @@ class Ask:
     hashes: dict[str, list[str]] = field(default_factory=dict)  # by name, from a lock file
     notes: list[str] = field(default_factory=list)
 
-    def __add__(self, other: "Ask") -> "Ask":
+    def __add__(self, other: Ask) -> Ask:
         return Ask(
             self.files + other.files,
             self.options + other.options,
