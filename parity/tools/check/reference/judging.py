@@ -37,7 +37,7 @@ def read(truth: Truth, outcome: Outcome, way: Way, stable: bool = False) -> Read
         return Reading("raises", outcome, np.inf, problem=problem)
     names = [name for name in truth.exact if way.context not in VALUE_ONLY or not is_gradient(name)]
     names = [name for name in names if not (way.only and is_gradient(name)) or name == gradient_of(way.only)]
-    if misfit := next(_misfits(truth, outcome, names), None):
+    if misfit := next(_misfits(truth, outcome, names, way), None):
         return Reading("misfit", outcome, np.inf, problem=misfit)
     outputs = {
         name: outcome.outputs.get(name) or Output(np.zeros(truth.exact[name].shape), "float32") for name in names
@@ -62,8 +62,8 @@ def _coarsest(truth: Truth, name: str, output: Output) -> str:
     return max(dtypes, key=lambda dtype: FORMATS[dtype].u, default=truth.trial.dtype)
 
 
-def _misfits(truth: Truth, outcome: Outcome, names: list[str]) -> Iterator[Problem]:
-    gradients = set(filter(is_gradient, names))
+def _misfits(truth: Truth, outcome: Outcome, names: list[str], way: Way) -> Iterator[Problem]:
+    gradients = set() if way.only else set(filter(is_gradient, names))  # one that is missing counts as zeros
     if gradients & truth.outcome.outputs.keys() and not gradients & outcome.outputs.keys():
         yield Problem("shape", "its result has no gradient, where the reference's has", min(gradients))
     for name in names:
