@@ -22,7 +22,7 @@ jobs:
           fetch-depth: 2
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"  # the one that your project runs on, from 3.11
+          python-version: "3.14"  # if your project runs on an older one, set that up too and pass it as --python
       - run: pip install "git+$URL"
         env:
           URL: ${{ vars.LOSS_PARITY_URL }}

@@ -5,7 +5,8 @@ from .cause import Cause
 
 VERIFIED: dict[str, tuple[dict[str, str], ...]] = {
     "cpu": (
-        {"torch": "2.13.0", "tensorflow": "2.22.1", "keras": "3.16.0", "jax": "0.10.2", "optax": "0.2.9"},
+        {"torch": "2.13.0", "tensorflow": "2.22.1", "keras": "3.16.0", "jax": "0.12.2", "optax": "0.2.9"},
+        {"keras": "3.16.0", "jax": "0.10.2", "optax": "0.2.9"},
         {"torch": "2.16.0", "keras": "3.16.0"},
         {"torch": "2.11.0", "keras": "3.16.0", "jax": "0.11.2", "optax": "0.2.9"},
         {"torch": "2.0.1"},

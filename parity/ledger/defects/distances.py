@@ -1,5 +1,7 @@
 """Defects of L1, Huber's loss and KL divergence."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -78,14 +80,22 @@ def _ratio_overflows(case: Case) -> Array:
     return np.asarray(t / p > NEARLY_LARGEST)
 
 
+def _clipped_slope_overflows(case: Case) -> Array:
+    """Or the ratio itself. A clip's slope of 0 makes NaN of the infinity that comes before it."""
+    p, t = _clipped(case)
+    upstream = abs(case.upstream).max() * (1 if case.weight is None else abs(case.batch.inputs["weight"]).max())
+    factor = upstream + case.format.tiny / 2 / p  # it passes through upstream * p, which is subnormal
+    return np.asarray(_ratio_overflows(case) | ((p <= least_probability(case)) & (factor * t / p > NEARLY_LARGEST)))
+
+
 def _slope_overflows(case: Case) -> Array:
     p, t = _clipped(case)
     return np.asarray(np.maximum(np.maximum(t, 1) / p**2, p / t) > NEARLY_LARGEST)
 
 
-def _ratio_in_float16(case: Case, rules: Rules, terms: Terms) -> Terms:
+def _in_float16(steep: Callable[[Case], Array], case: Case, rules: Rules, terms: Terms) -> Terms:
     value = terms.value.allowing(PLUS_INF * _ratio_overflows(case))
-    return terms.but(value=value, gradient=terms.gradient.allowing((MINUS_INF | NAN) * _slope_overflows(case)))
+    return terms.but(value=value, gradient=terms.gradient.allowing((MINUS_INF | NAN) * steep(case)))
 
 
 def _products_underflow(case: Case, rules: Rules, gradient: Estimate) -> Estimate:
@@ -114,6 +124,17 @@ def _half_kl(p: float, t: float, upstream: float) -> Case:
     case = example("kl_divergence", [[p, 1 - p]], [[t, 1 - t]], "float16", form="probs", target="soft", **UNREDUCED)
     return case.but(upstream=np.array([float(upstream)]))
 
+
+_KL_RATIO = defect(
+    "float16-kl-ratio-overflows",
+    "KL divergence forms t / p in float16, and its gradient 1 / p^2 and p / t. Past 65,504 they leave inf or NaN.",
+    (K_TF, K_TORCH),
+    somewhere(_slope_overflows, lambda case: _kl(case) and in_float16(case)),
+    Effect(rows=partial(_in_float16, _slope_overflows)),
+    example("kl_divergence", [[1e-3, 1]], [[0.5, 0.5]], "float16", form="probs", target="soft"),
+    Remedy(K_TF, IN_FLOAT32.format("KLDivergence()", "float16")),
+    versions=("keras>=2.15",),
+)
 
 DEFECTS = (
     defect(
@@ -241,15 +262,19 @@ DEFECTS = (
         versions=("torch>=2.0", "optax>=0.2.2"),
         suspect=Suspect("gives NaN for 0 * inf at a masked class", Aspect.INFINITIES, _kl, cost=0.25),
     ),
+    _KL_RATIO,
+    replace(
+        _KL_RATIO, name="float16-kl-square-overflows", implementations=(K_JAX,), versions=("keras>=3", "jax<0.12.1")
+    ),
     defect(
-        "float16-kl-ratio-overflows",
-        "KL divergence forms t / p in float16, and its gradient 1 / p^2 and p / t. Past 65,504 they leave inf or NaN.",
-        KERAS,
-        somewhere(_slope_overflows, lambda case: _kl(case) and in_float16(case)),
-        Effect(rows=_ratio_in_float16),
-        example("kl_divergence", [[1e-3, 1]], [[0.5, 0.5]], "float16", form="probs", target="soft"),
-        Remedy(K_TF, IN_FLOAT32.format("KLDivergence()", "float16")),
-        versions=("keras>=2.15",),
+        "float16-kl-quotient-overflows",
+        "KL divergence forms t / p in float16, and its gradient upstream * t / p. Past 65,504 they leave inf or NaN.",
+        (K_JAX,),
+        somewhere(_clipped_slope_overflows, lambda case: _kl(case) and in_float16(case)),
+        Effect(rows=partial(_in_float16, _clipped_slope_overflows)),
+        example("kl_divergence", [[1e-6, 1]], [[0.5, 0.5]], "float16", form="probs", target="soft"),
+        Remedy(K_JAX, IN_FLOAT32.format("KLDivergence()", "float16")),
+        versions=("keras>=3", "jax>=0.12.1"),
     ),
     defect(
         "float16-kl-gradient-underflows",
@@ -267,7 +292,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=_quotient_overflows),
         _half_kl(2**-7, 2**-10, upstream=1024),
-        versions=("keras>=3",),
+        versions=("keras>=3", "jax<0.12.1"),
     ),
     defect(
         "compiled-kl-square-underflows",
@@ -287,7 +312,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=partial(_square_underflows, False)),
         _half_kl(2**-6, 2**-6, upstream=2**-14),
-        versions=("keras>=3",),
+        versions=("keras>=3", "jax<0.12.2"),
         modes=("compiled",),
         shown_on=("cpu",),
     ),

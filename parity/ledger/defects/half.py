@@ -327,7 +327,7 @@ DEFECTS = (
         Effect(gradient=_quotient_overflows),
         example("categorical", [[5e-5, 0.125]], [[1, 0]], "float16", form="probs"),
         Remedy(K_JAX, IN_FLOAT32.format("CategoricalCrossentropy()", "float16")),
-        versions=("keras>=3",),
+        versions=("keras>=3", "jax<0.12.1"),
         shown_on=("cpu",),
     ),
 )

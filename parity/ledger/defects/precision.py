@@ -360,7 +360,7 @@ DEFECTS = (
         Remedy(
             OPTAX, "(1 - target) * (prediction + jax.nn.softplus(-prediction)) + target * jax.nn.softplus(-prediction)"
         ),
-        versions=("optax>=0.2.2", "keras>=3.16"),
+        versions=("optax>=0.2.2", "keras>=3.16", "jax<0.12.1"),
         shown_by=(OPTAX,),
         shown_on=("cpu",),
     ),
