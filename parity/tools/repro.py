@@ -61,7 +61,7 @@ def script(pool: Pool, check: Check, seed: int = 0, whole: bool = False) -> str:
     templates = Environment(loader=PackageLoader("parity.report"), trim_blocks=True, keep_trailing_newline=True)
     return templates.get_template("repro.py.jinja").render(
         comments=[check.id, *textwrap.wrap(printable(" ".join([f"{result.verdict}.", *notes])), 110)],
-        requirements=json.dumps(versions.pins() + ["autograd"] * (name == "numpy")),
+        requirements=json.dumps(versions.pins() + ["autograd"] * (name == "numpy") + ["scipy"] * (name == "keras-jax")),
         adapter=adapter,
         check=check,
         case=case,

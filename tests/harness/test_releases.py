@@ -65,6 +65,13 @@ def test_one_cheap_pair(upgrade, need, tmp_path):
         assert f"optax=={version}" in report[side]["requirements"]
 
 
+def test_keras_on_jax_gets_the_scipy_that_it_does_not_ask_for(parity, need):
+    need("keras-jax")
+    done = parity("upgrade", "--to", "keras==3.15.1", "--impl", "keras-jax", *SMALL)
+    assert done.returncode == 0, done.stderr
+    assert '"scipy"' in parity("repro", "keras-jax/mse/ordinary/values/float32/eager/cpu").stdout
+
+
 def test_files_with_the_same_frameworks_pass_and_say_so(parity, tmp_path):
     write(tmp_path / "a.txt", "numpy==2.4.6\nsix==1.15.0")
     write(tmp_path / "b.txt", "numpy==2.4.6\nsix==1.16.0")
@@ -113,7 +120,6 @@ KERAS_2 = [
         ("optax==0.2.5", "optax==0.2.6", (), OPTAX),
         ("keras==3.15.1", "keras==3.16.0", ("--impl", "keras-torch"), KERAS_3_16),
         ("keras==3.13.2", "keras==3.14.0", ("--impl", "keras-torch"), KERAS_3_14),
-        ("tensorflow-cpu==2.15.1", "tensorflow-cpu==2.22.1", (), KERAS_2),
         ("keras==3.14.0", "keras==3.14.1", ("--impl", "keras-torch"), []),
         ("optax==0.2.8", "optax==0.2.9", (), []),
     ],
@@ -123,6 +129,16 @@ def test_real_changes_show_with_the_right_kind(upgrade, old, new, selection, row
     status, kinds = upgrade(old, new, *selection)
     assert status == bool(rows)
     assert_shows(kinds, rows)
+
+
+@pytest.mark.acceptance
+def test_the_move_to_keras_3_shows_from_a_python_that_has_both(upgrade, tmp_path):
+    uv("venv", "--python", "3.11", tmp_path / "old")
+    python = tmp_path / "old/bin/python"
+    uv("pip", "install", "--python", python, "numpy")
+    status, kinds = upgrade("tensorflow-cpu==2.15.1", "tensorflow-cpu==2.22.1", "--python", python)
+    assert status == 1
+    assert_shows(kinds, KERAS_2)
 
 
 @pytest.mark.acceptance

@@ -29,7 +29,8 @@ def choose(uv: Uv, side: Side, providers: Providers, frameworks: set[str], prefe
     """`prefer` is for packages that the current environment lacks."""
     current = uv.current
     names = [pin.name for framework, pin in providers.items() if framework in frameworks]
-    roots = [*(with_cuda(current, name) for name in names), *map(Requirement, ALWAYS)]
+    unasked = [*ALWAYS, *["scipy"] * ({"keras", "jax"} <= frameworks)]  # Keras on JAX imports it, and neither asks
+    roots = [*(with_cuda(current, name) for name in names), *map(Requirement, unasked)]
     if side.arguments:
         settled = [pin for name, pin in side.pins.items() if name in side.named and is_essential(name) and not pin.url]
         constraints = f"--constraints={uv.write('settled.txt', settled)}"
@@ -40,7 +41,7 @@ def choose(uv: Uv, side: Side, providers: Providers, frameworks: set[str], prefe
     else:
         resolution = Resolution(current.closure(roots))
 
-    pins = needed(_without_rivals(resolution.pins, providers), [*names, *ALWAYS, *_unneeded_but_wanted(side)])
+    pins = needed(_without_rivals(resolution.pins, providers), [*names, *unasked, *_unneeded_but_wanted(side)])
     _check_against_ask(side, pins)
     return Choice(side, {name: _installed_if_same(current, side, pin) for name, pin in pins.items()}, resolution)
 
