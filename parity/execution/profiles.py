@@ -20,6 +20,7 @@ from ..model.formats import FORMATS
 from ..model.versions import NEWEST
 from ..worker.wire import Mode
 from .lots import LOTS, by_lot, lot, meeting_each_value
+from .thinning import THOROUGH, is_compiled, is_for_jax, thinned
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 EAGER, TRACED = MODES[:1], MODES[:2]
@@ -76,7 +77,17 @@ def _families(*groups: str) -> list[str]:
 @cache
 def profile(loss: str, full: bool) -> list[Planned]:
     crossed = partial(_crossed, families=_families("crossed"))
-    return _gathered((crossed, _in_each_dtype, _edges, _shaped, _sized_with_options, specials), loss, full)
+    cases = _gathered((crossed, _in_each_dtype, _edges, _shaped, _sized_with_options, specials), loss, full)
+    return cases if full or loss in THOROUGH else _few(cases)
+
+
+def _few(cases: Sequence[Planned]) -> list[Planned]:
+    kept = set(thinned(case.spec for case in cases))
+    return [
+        case._replace(modes=case.modes if is_compiled(case.spec) else EAGER, on_jax=is_for_jax(case.spec))
+        for case in cases
+        if case.spec in kept
+    ]
 
 
 def profile_of_family(family: str, loss: str, full: bool) -> list[Planned]:

@@ -10,6 +10,7 @@ from parity.cases import space
 from parity.cases.build import FAMILIES, SPOILERS, resolves, suits
 from parity.execution import profiles
 from parity.execution.plan import Selection, case_for, planned, read_check
+from parity.execution.thinning import THOROUGH
 from parity.judging.subject import Subject
 from parity.losses import LOSSES
 from parity.model.case import Check, Options, spell
@@ -81,7 +82,7 @@ def test_a_new_option_moves_no_case(replanned, monkeypatch, full):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_family_meets_each_value_of_each_option_in_each_dialect(loss):
     planned_rows = defaultdict(set)
-    for case in profiles.profile(loss, False):
+    for case in profiles.profile(loss, full=loss not in THOROUGH):
         planned_rows[case.spec.family].add(case.spec.options)
 
     def values(rows):
@@ -92,6 +93,27 @@ def test_each_family_meets_each_value_of_each_option_in_each_dialect(loss):
         if family.group == "crossed" and in_every_dtype:
             possible = {row for row in table if suits(family, loss, row)}
             assert values(possible & planned_rows[family.name]) == values(possible), family.name
+
+
+@pytest.mark.parametrize("loss", ["poisson", *sorted(LOSSES.keys() - THOROUGH)])
+def test_a_thinned_loss_has_few_cases_and_keeps_each_family_of_values_option_and_dtype(replanned, monkeypatch, loss):
+    monkeypatch.setattr(profiles, "THOROUGH", {loss})
+    every = [case.spec for case in replanned(loss, False)]
+    monkeypatch.setattr(profiles, "THOROUGH", set())
+    few = replanned(loss, False)
+    general = [case for case in few if case.spec.family in FAMILIES]
+
+    def met(specs, name):
+        sayable = [spec for spec in specs if spec.family in FAMILIES and not ADAPTERS[name].unsupported(spec, NEWEST)]
+        crossed = [spec for spec in sayable if FAMILIES[spec.family].group == "crossed"]
+        values = {value for spec in crossed for value in (spec.family, spec.dtype, *spell(spec.options).split(","))}
+        return values | {FAMILIES[spec.family].group for spec in sayable}
+
+    for name in ("torch", "keras-torch", "numpy"):
+        assert met([case.spec for case in few], name) == met(every, name)
+    assert len(general) <= 400
+    assert len({(case.spec.options, case.spec.dtype) for case in general if "compiled" in case.modes}) == 1
+    assert len({case_for(case.spec).prediction.shape for case in general if case.on_jax}) <= 3
 
 
 def test_full_holds_quick():
@@ -118,7 +140,7 @@ def test_options_are_crossed(profile, strength, name):
     assert not combinations_in(rows) - combinations_in({spec.options for spec in planned_rows})
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", sorted(THOROUGH))
 def test_every_option_meets_every_dtype(loss):
     def pairs(specs):
         return {(name, value, spec.dtype) for spec in specs for name, value in spec.options.items()}
