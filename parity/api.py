@@ -85,6 +85,7 @@ def check(
     roles: Mapping[str, str] | None = None,
     axes: Mapping[str, str] | None = None,
     gradients: Names | None = None,
+    derivative: Names = (),
     dtype: Names = (),
     device: Names = (),
     ndim: int | None = None,
@@ -109,6 +110,7 @@ def check(
     `like` is a stock loss or its name, or any callable if `example` gives the arguments of one call.
     `kwargs` adds keywords to the example. `framework` is the function's, and `like_framework` the reference's.
     `roles`, `axes` and `gradients` override what is worked out from the example.
+    `derivative` names the kinds that must be right: "gradient", "other-inputs", "second" and "forward".
     `dtype`, `device` and `ndim` declare what it is made for; `without` names keywords or families to leave out.
     `pin` gives keywords the one value that it is for. With `in_place` it may overwrite its prediction.
     `output` is the position or name of the loss, if it returns several things.
@@ -137,6 +139,7 @@ def check(
             roles=roles or {},
             axes=axes or {},
             gradients=None if gradients is None else _several(gradients),
+            derivatives=_several(derivative),
             pinned=tuple(pin or ()),
             in_place=in_place,
             output=output,
@@ -153,7 +156,7 @@ def check(
             f"{label(like)} is not a stock loss: to check against your own reference, give `example=` too"
         )
     refuse(NEEDS_AN_EXAMPLE, kwargs=kwargs, framework=framework, like_framework=like_framework)
-    refuse(NEEDS_AN_EXAMPLE, roles=roles, axes=axes, gradients=gradients)
+    refuse(NEEDS_AN_EXAMPLE, roles=roles, axes=axes, gradients=gradients, derivative=derivative)
     declared = Declared(pins_of(like, Declared(pin or {}).pins), in_place, output)
     if not impl and "keras" in name and (backend := _keras_backend()):
         impls = (f"keras-{backend}",)

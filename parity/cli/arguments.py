@@ -107,6 +107,8 @@ def parser() -> ArgumentParser:
         metavar="high|medium|low",
         help="the least severity that blocks (default: medium)",
     )
+    purpose = "a derivative that must be right: gradient, other-inputs, second or forward (repeatable)"
+    check.add_argument("--derivative", action="append", default=[], metavar="KIND", help=purpose)
     check.add_argument("--ndim", type=_natural, metavar="N", help="only predictions with this many axes")
     check.add_argument(
         "--without", action="append", default=[], metavar="NAME", help="a keyword or family to leave out"

@@ -44,7 +44,7 @@ def checked(arguments: Namespace, selection: Callable[[], Selection]) -> Report:
     if arguments.example:
         return _against_reference(arguments, pinned, gate)
     refuse(NEEDS_AN_EXAMPLE, framework=arguments.framework or arguments.like_framework, role=arguments.role)
-    refuse(NEEDS_AN_EXAMPLE, axes=arguments.axes, gradients=arguments.gradients)
+    refuse(NEEDS_AN_EXAMPLE, axes=arguments.axes, gradients=arguments.gradients, derivative=arguments.derivative)
     return _against_stock(arguments, selection(), pinned, gate)
 
 
@@ -88,6 +88,7 @@ def _against_reference(arguments: Namespace, pinned: dict[str, Any], gate: Gate)
         roles=dict(arguments.role),
         axes=dict(arguments.axes),
         gradients=None if arguments.gradients is None else tuple(arguments.gradients),
+        derivatives=tuple(arguments.derivative),
         pinned=tuple(pinned),
         in_place=arguments.in_place,
         output=arguments.output,

@@ -16,8 +16,9 @@ from ..outputs import VALUE
 from ..runtime import Evaluate, Runtime, Tensors, runtime_of
 from ..wire import UNTENSORED, Outcome, Output, Request, pack
 from .differences import by_differences
-from .order import DESCRIBE, FUNCTION, Order, Unavailable, gradient_of
+from .order import DESCRIBE, FUNCTION, OWN_RULE, Order, Unavailable, gradient_of
 from .pair import Pair
+from .products import PRODUCTS, Product
 from .trees import children, framework_of, leaves
 from .widening import widened
 
@@ -66,8 +67,10 @@ class PairedCaller(Caller):
         start = time.process_time()
         with np.errstate(all="ignore"):
             outcome = super()._once(request, context)
-        parts = self._programs[self._key(request)].parts
-        return outcome._replace(outputs=_parted(outcome.outputs, parts), seconds=time.process_time() - start)
+        prepared, parts = self._programs[self._key(request)]
+        facts = {OWN_RULE: isinstance(prepared.evaluate, Product) and prepared.evaluate.has_own_rule}
+        outputs = _parted(outcome.outputs, parts)
+        return outcome._replace(outputs=outputs, seconds=time.process_time() - start, facts=facts)
 
     def _prepare_jax(self, request: Request) -> None:
         """The first call on new shapes compiles, so it is made once before the call that is timed."""
@@ -128,14 +131,18 @@ class PairedCaller(Caller):
         framework, names = self._order.framework, request.differentiable
         if framework == "numpy" and names:
             return lambda arrays, upstream: by_differences(forward, arrays, names, upstream, self._order.lot)
-        usual = super()._evaluator(request, forward)
+        kind = self._order.derivative
+        usual = (
+            PRODUCTS[framework](self.runtime, forward, names, kind) if kind else super()._evaluator(request, forward)
+        )
         is_traceable = not any(each["dtype"] in UNTENSORED for each in request.inputs.values())
         if framework != "jax" or not names or not is_traceable:
             return usual
-        return _jitted_if_possible(self.runtime.differentiate(forward, names, "compiled"), usual)
+        jitted = sys.modules["jax"].jit(usual) if kind else self.runtime.differentiate(forward, names, "compiled")
+        return _jitted_if_possible(jitted, usual)
 
     def _gradients(self, request: Request, gradients: Tensors) -> Tensors:
-        if self._order.framework == "numpy":
+        if self._order.framework == "numpy" or self._order.derivative:
             return gradients
         return {gradient_of(name): each for name, each in gradients.items() if each is not None}
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from ....errors import ParityError, require_known
 from ....execution.plan import DEVICES
 from ....model.formats import FORMATS
-from ....worker.paired.order import FRAMEWORKS
+from ....worker.paired.order import FORWARD, FRAMEWORKS, OTHER_INPUTS, SECOND
 from ....worker.wire import Mode
 
 KERAS = "keras"
+DERIVATIVES = ("gradient", OTHER_INPUTS, SECOND, FORWARD)
 
 
 class Variables(NamedTuple):
@@ -37,6 +38,7 @@ class Asked:
     roles: Mapping[str, str] = field(default_factory=dict)
     axes: Mapping[str, str] = field(default_factory=dict)
     gradients: tuple[str, ...] | None = None
+    derivatives: tuple[str, ...] = ()  # the kinds that must be right; without any, all are tried on a few inputs
     pinned: tuple[str, ...] = ()  # options that keep their value
     in_place: bool = False
     output: int | str | None = None
@@ -47,6 +49,7 @@ class Asked:
 
     def __post_init__(self) -> None:
         require_known("framework", filter(None, (self.framework, self.like_framework)), (*FRAMEWORKS, KERAS))
+        require_known("derivative", self.derivatives, DERIVATIVES)
         require_known("dtype", self.dtypes, FORMATS)
         require_known("device", filter(None, [self.device]), DEVICES)
         require_known("mode", [self.mode], ("eager", "graph", "compiled"))

@@ -7,9 +7,9 @@ from functools import partial
 
 from ....adapters.contexts import CONTEXTS
 from ....errors import require_known
-from ....worker.paired.order import FUNCTION
+from ....worker.paired.order import FUNCTION, OTHER_INPUTS, OWN_RULE
 from ....worker.storage import LAYOUTS
-from . import leaning, marks, options
+from . import derivatives, leaning, marks, options
 from .examiner import Examiner, Verdict
 from .faults import Fault, faults
 from .growth import HARD, Growth
@@ -30,6 +30,15 @@ class Checked:
     planned: Counter[str] = field(default_factory=Counter)  # trials, by family
     faults: list[Fault] = field(default_factory=list)
     offered: set[str] = field(default_factory=set)  # the names by which trials can be chosen or left out
+    spoilt: set[tuple[str, str, str]] = field(default_factory=set)  # trials whose value or usual gradients are wrong
+    further: list[Checked] = field(default_factory=list)  # for each other kind of derivative
+    lacking: list[str] = field(default_factory=list)  # derivatives that could not be compared, with the reason
+    suspect: list[Verdict] = field(default_factory=list)  # wrong derivatives that the function never promised
+
+    @classmethod
+    def of(cls, pairing: Pairing, whole: bool) -> Checked:
+        asked = pairing.asked
+        return cls(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode, asked.in_place, whole))
 
     def judge(self, trials: Iterable[Trial]) -> list[Verdict]:
         wanted = list(filter(self._is_wanted, trials))
@@ -40,11 +49,17 @@ class Checked:
 
     def _is_wanted(self, trial: Trial) -> bool:
         asked = self.pairing.asked
+        if self.pairing.derivative and (_key(trial) in self.spoilt or 0 in trial.upstream):
+            return False
         names = {trial.family, trial.family.partition("-")[0]}
         if trial.family != "example":
             names |= {name for topic, name in _BY_TOPIC.items() if topic in trial.topics}
         self.offered |= names
         return not names & set(asked.without) and (not asked.families or bool(names & set(asked.families)))
+
+
+def _key(trial: Trial) -> tuple[str, str, str]:
+    return trial.family, trial.variant, trial.dtype
 
 
 def _light(verdict: Verdict) -> Verdict:
@@ -58,23 +73,66 @@ def _light(verdict: Verdict) -> Verdict:
 def check(pairing: Pairing, whole: bool) -> Checked:
     """Unless `whole`, it skips what could only repeat a fault that must block."""
     asked = pairing.asked
-    checked = Checked(pairing, Examiner(pairing.oracle, pairing.loaded.function, asked.mode, asked.in_place, whole))
-    for maker in pairing.makers:
-        first = checked.judge(maker.example())
-        if checked.examiner.can_stop and first and all(each.reading.kind == "raises" for each in first):
-            return _diagnosed(checked)
-        checked.judge(maker.at_usual_sizes(DRAWS[asked.profile]))
-    told = pairing.loaded.told
-    for setting in options.settings(told.options, told.words, asked.pinned):
-        checked.judge(pairing.makers[0].with_setting(setting))
-    _at_other_sizes(checked)
+    checked = Checked.of(pairing, whole)
+    if not _on_every_family(checked):
+        return _diagnosed(checked)
     checked.offered.add(leaning.FAMILY)
     if leaning.FAMILY not in asked.without and leaning.FAMILY in (asked.families or [leaning.FAMILY]):
         checked.verdicts += _leanings(checked)
     require_known("family", asked.families, sorted(checked.offered))
     others = (*_BY_TOPIC.values(), OPTIONS, STRIDES, *LAYOUTS, *CONTEXTS)
     require_known("thing to leave out:", asked.without, sorted({*checked.offered, *others}))
+    _diagnosed(checked)
+    # A fault that spoils every call would spoil every derivative too.
+    if not checked.examiner.abandoned and (whole or all(fault.topics for fault in checked.faults)):
+        checked.further = [_further(checked, each) for each in derivatives.pairings(pairing, checked.lacking)]
+    return checked
+
+
+def _on_every_family(checked: Checked) -> bool:
+    """Whether it went on to the end, which it need not if the function raises on the example."""
+    pairing, asked, told = checked.pairing, checked.pairing.asked, checked.pairing.loaded.told
+    for maker in pairing.makers:
+        first = checked.judge(maker.example())
+        if checked.examiner.can_stop and first and all(each.reading.kind == "raises" for each in first):
+            return False
+        checked.judge(maker.at_usual_sizes(DRAWS[asked.profile]))
+    for setting in options.settings(told.options, told.words, asked.pinned):
+        checked.judge(pairing.makers[0].with_setting(setting))
+    names_sizes = any(name.startswith("size") for name in asked.families or ["sizes"])
+    if not pairing.derivative or (names_sizes and "sizes" not in asked.without):  # even unwanted ones take time to draw
+        _at_other_sizes(checked)
+    return True
+
+
+def _further(first: Checked, pairing: Pairing) -> Checked:
+    """Checks one more kind of derivative, on trials that the function has got right so far."""
+    checked = Checked.of(pairing, first.examiner.whole)
+    wrong = (each for each in first.verdicts if each.standing == "wrong" and each.way == USUAL)
+    checked.spoilt = {_key(each.trial) for each in wrong if each.reading.kind != "modifies"}
+    checked.examiner.minds_writes = not any(each.reading.kind == "modifies" for each in first.verdicts)
+    if pairing.asked.derivatives:
+        _on_every_family(checked)
+    else:
+        _on_a_few(checked)
     return _diagnosed(checked)
+
+
+def _on_a_few(checked: Checked) -> None:
+    """Nobody asked for this derivative, so it fails only where the function offers it, and is wrong.
+
+    Frameworks make second and forward derivatives of any code, and silently drop the terms that it hides from them.
+    So a function offers those only by a rule of its own.
+    """
+    kind, maker = checked.pairing.derivative, checked.pairing.makers[0]
+    checked.examiner.function.patience = 1
+    verdicts = checked.judge([*maker.ordinary(range(2)), *[maker.padded()] * bool(marks.paddable(maker.signature))])
+    wrong = [each for each in verdicts if each.standing == "wrong"]
+    if raised := next((each.reading.outcome for each in wrong if each.reading.kind == "raises"), None):
+        checked.lacking.append(f"{derivatives.WORDS[kind]} (the function {derivatives.refusal(raised)})")
+        checked.verdicts = []
+    elif wrong and kind != OTHER_INPUTS and not any(each.reading.outcome.facts[OWN_RULE] for each in wrong):
+        checked.suspect, checked.verdicts = wrong, []
 
 
 def _at_other_sizes(checked: Checked) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....runs.record import Problem
 from ....runs.severity import Severity
-from ....worker.paired.order import is_gradient
+from ....worker.paired.order import is_derivative
 from ....worker.wire import ABANDONED, UPSTREAM, Mode, Outcome
 from . import ties
 from .judging import Reading, read
@@ -49,6 +49,7 @@ class Examiner:
     mode: Mode
     in_place: bool = False  # the function may write to its inputs
     whole: bool = True  # every answer gets a verdict, even where a fault that must block would explain it
+    minds_writes: bool = True  # a write to an input is not known of already
     outside: Counter[str] = field(default_factory=Counter)  # trials beyond the reference's domain, by the reason
     unstable: list[Trial] = field(default_factory=list)  # on which the reference is, and the function is not
     undefined: int = 0  # trials on which a gradient of the reference is not finite
@@ -95,7 +96,7 @@ class Examiner:
         for (truth, way), reading in self._readings(answers).items():
             if reading.kind == "right" or way == USUAL or not self._is_excused(truth, way):
                 yield self._verdict(truth, way, reading)
-            if written := self._written(truth, answers[truth, way]):
+            if self.minds_writes and (written := self._written(truth, answers[truth, way])):
                 yield Verdict(truth.trial, way, "wrong", written)
 
     def _readings(self, answers: dict[tuple[Truth, Way], Outcome]) -> dict[tuple[Truth, Way], Reading]:
@@ -164,7 +165,7 @@ def _is_no_worse(truth: Truth, reading: Reading) -> bool:
     """Whether its values are finite wherever the reference's are, in the trial's dtype."""
 
     def is_finite(outcome: Outcome) -> bool:
-        return all(np.isfinite(each.array).all() for name, each in outcome.outputs.items() if not is_gradient(name))
+        return all(np.isfinite(each.array).all() for name, each in outcome.outputs.items() if not is_derivative(name))
 
     return is_finite(reading.outcome) or not (truth.native and is_finite(truth.native))
 
@@ -174,5 +175,5 @@ def _is_in_doubt(truth: Truth, reading: Reading) -> bool:
     if reading.kind != "numbers":
         return False
     if truth.rounds and SMALL in truth.trial.topics and ties.meets_a_kink(truth):
-        return all(map(is_gradient, reading.wrong))
+        return all(map(is_derivative, reading.wrong))
     return not truth.rounds or (truth.rounds == 1 and reading.usage < HOPELESS)

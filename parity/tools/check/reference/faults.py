@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ....runs.severity import Severity, rank, worst
-from ....worker.paired.order import is_gradient
+from ....worker.paired.order import is_derivative
 from . import numbers
 from .examiner import Verdict
 from .marks import TARGETS
@@ -61,7 +61,7 @@ def _symptom(verdict: Verdict) -> tuple[str, bool]:
     """What went wrong, and whether a value did."""
     reading = verdict.reading
     kind = f"{reading.outcome.error} {reading.outcome.where}" if reading.kind == "raises" else reading.kind
-    return kind, any(not is_gradient(name) for name in reading.wrong)
+    return kind, any(not is_derivative(name) for name in reading.wrong)
 
 
 def _is_numeric(fault: Fault) -> bool:

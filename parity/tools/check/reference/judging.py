@@ -9,7 +9,7 @@ from ....model.formats import FORMATS
 from ....oracles.comparison import usage
 from ....oracles.expectation import Span
 from ....runs.record import Problem
-from ....worker.paired.order import gradient_of, is_gradient
+from ....worker.paired.order import gradient_of, is_derivative, is_gradient
 from ....worker.wire import Outcome, Output
 from . import ties
 from .numbers import SMALL
@@ -35,8 +35,8 @@ def read(truth: Truth, outcome: Outcome, way: Way, stable: bool = False) -> Read
     if outcome.error:
         problem = Problem("exception", f"{outcome.error}: {outcome.message}", where=outcome.where)
         return Reading("raises", outcome, np.inf, problem=problem)
-    names = [name for name in truth.exact if way.context not in VALUE_ONLY or not is_gradient(name)]
-    names = [name for name in names if not (way.only and is_gradient(name)) or name == gradient_of(way.only)]
+    names = [name for name in truth.exact if way.context not in VALUE_ONLY or not is_derivative(name)]
+    names = [name for name in names if not (way.only and is_derivative(name)) or name == gradient_of(way.only)]
     if misfit := next(_misfits(truth, outcome, names, way), None):
         return Reading("misfit", outcome, np.inf, problem=misfit)
     outputs = {
@@ -63,13 +63,13 @@ def _coarsest(truth: Truth, name: str, output: Output) -> str:
 
 
 def _misfits(truth: Truth, outcome: Outcome, names: list[str], way: Way) -> Iterator[Problem]:
-    gradients = set() if way.only else set(filter(is_gradient, names))  # one that is missing counts as zeros
+    gradients = set() if way.only else set(filter(is_derivative, names))  # one that is missing counts as zeros
     if gradients & truth.outcome.outputs.keys() and not gradients & outcome.outputs.keys():
         yield Problem("shape", "its result has no gradient, where the reference's has", min(gradients))
     for name in names:
         output, wanted = outcome.outputs.get(name), truth.exact[name].shape
         if output is None:
-            yield from [] if is_gradient(name) else [Problem("shape", f"it returns no {name}", name)]
+            yield from [] if is_derivative(name) else [Problem("shape", f"it returns no {name}", name)]
         elif output.array.shape != wanted:
             yield Problem("shape", f"the {name} has shape {output.array.shape}, not {wanted}", name)
         elif _is_narrow(truth, name, output.dtype):
@@ -79,6 +79,6 @@ def _misfits(truth: Truth, outcome: Outcome, names: list[str], way: Way) -> Iter
 def _is_narrow(truth: Truth, name: str, dtype: str) -> bool:
     """Than both the inputs and the reference's answer."""
     native = truth.native.outputs.get(name) if truth.native else None
-    if not native or not {dtype, native.dtype} <= FORMATS.keys() or is_gradient(name):
+    if not native or not {dtype, native.dtype} <= FORMATS.keys() or is_derivative(name):
         return False
     return FORMATS[dtype].u > max(FORMATS[native.dtype].u, truth.precision.format.u)

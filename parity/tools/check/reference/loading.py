@@ -21,7 +21,7 @@ from ....worker.paired.order import (
     Order,
     Unavailable,
     gradient_of,
-    is_gradient,
+    is_derivative,
 )
 from ....worker.wire import BREAKDOWNS, Outcome, Request, unpack
 from .asked import Asked
@@ -204,7 +204,7 @@ def _is_a_target(each: Input) -> bool:
 def require_gradients(loaded: Loaded, gradients: tuple[str, ...]) -> None:
     if (outcome := loaded.reference(loaded.call(gradients))).error:
         raise ParityError(f"the reference raises on the example when its gradients are taken: {told_error(outcome)}")
-    if gradients and loaded.reference.order.framework != "numpy" and not any(map(is_gradient, outcome.outputs)):
+    if gradients and loaded.reference.order.framework != "numpy" and not any(map(is_derivative, outcome.outputs)):
         raise ParityError(
             "the reference's result has no gradient, as after .item() or .detach(). "
             "Write it in NumPy to have gradients by differences, or check only values with `gradients=[]`"

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....model.formats import FORMATS, Array
 from ....runs.numbers import largest
-from ....worker.paired.order import DOUBT, gradient_of, is_gradient
+from ....worker.paired.order import DOUBT, SECOND, gradient_of, is_derivative, is_slope, second_of
 from ....worker.wire import Outcome
 from .drafts import Draft
 from .precision import HALF_ROUNDINGS, Exact, Precision
@@ -54,7 +54,7 @@ class Oracle:
         if outcome.error or (native and native.error):
             return RAISES
         exact, precision = self._outputs(outcome, trial.inputs), self.precisions[trial.dtype]
-        if not all(np.isfinite(array).all() for name, array in exact.items() if not is_gradient(name)):
+        if not all(np.isfinite(array).all() for name, array in exact.items() if not is_derivative(name)):
             return NOT_FINITE
         if max(map(largest, exact.values())) > precision.format.largest / 2:
             return OVERFLOWS
@@ -62,6 +62,7 @@ class Oracle:
         truth.scales = self._scales(
             truth, {} if trial.ordinary else self._ordinary_scales(trial.sizes, trial.setting, 1)
         )
+        truth.reaches = {x.name: x.reach for x in self.signature.inputs if x.name in self.signature.gradients}
         truth.growths = [max(largest(trial.inputs[x.name]) / x.level, 1) for x in self.signature.continuous]
         if native:
             truth.add_own(self._outputs(native, trial.inputs, zeros=False), exact)
@@ -74,6 +75,8 @@ class Oracle:
         # Where there are no gradients at all, such as from NumPy in float32, a zero would be a guess.
         for name in self.signature.gradients if zeros else ():
             outputs.setdefault(gradient_of(name), np.zeros(np.shape(inputs[name])))
+            if self.reference.order.derivative == SECOND:
+                outputs.setdefault(second_of(name), np.zeros(np.shape(inputs[name])))
         return outputs
 
     def _scales(self, truth: Truth, here: Mapping[str, float]) -> dict[str, float]:
@@ -88,8 +91,9 @@ class Oracle:
         scales = {}
         for name, exact in truth.exact.items():
             # A gradient thins out over more rows.
-            drawn = max(here.get(name, 0), usual.get(name, 0) if is_small or not is_gradient(name) else 0)
-            scales[name] = max(drawn * (upstream if is_gradient(name) else 1), largest(exact) if trial.ordinary else 0)
+            drawn = max(here.get(name, 0), usual.get(name, 0) if is_small or not is_derivative(name) else 0)
+            drawn *= upstream if is_derivative(name) and not is_slope(name) else 1
+            scales[name] = max(drawn, largest(exact) if trial.ordinary else 0)
         return scales
 
     def _ordinary_scales(self, sizes: Sizes, setting: Setting, draws: int) -> dict[str, float]:

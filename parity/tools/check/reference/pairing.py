@@ -29,6 +29,7 @@ class Pairing:
     oracle: Oracle
     makers: list[Maker]  # for each dtype, the usual one first
     left_out: list[str] = field(default_factory=list)
+    derivative: str = ""  # the kind that it is for, beyond the usual gradients
 
     @property
     def signature(self) -> Signature:

@@ -7,7 +7,7 @@ import numpy as np
 from ....model.formats import FLOAT32
 from ....runs.numbers import largest
 from ....runs.severity import Severity, rank
-from ....worker.paired.order import is_gradient
+from ....worker.paired.order import is_derivative
 from ....worker.wire import BREAKDOWNS
 from .judging import Reading
 from .precision import ROUNDINGS
@@ -31,7 +31,7 @@ def _of_error(truth: Truth, way: Way, reading: Reading) -> Severity:
     if reading.kind != "numbers" or problem:
         return "medium" if truth.breaks_down or (problem and problem.kind == "dtype") else "high"
     # autograd adds each chunk's share of a gradient in the input's dtype, and a chunk may be one row.
-    is_a_long_sum = SIZES in truth.trial.topics and all(map(is_gradient, reading.wrong))
+    is_a_long_sum = SIZES in truth.trial.topics and all(map(is_derivative, reading.wrong))
     if precision.coarse and is_a_long_sum and _is_within(sqrt(max(truth.trial.sizes.values())), truth, reading):
         return "low"
     if precision.format.u < FLOAT32.u:  # it may only have cast to float32

@@ -16,12 +16,13 @@ from ....model.formats import FORMATS
 from ....report.model import Item, Report, wrong_answer
 from ....runs.findings import Finding
 from ....runs.record import Result, Run, Seen
-from ....worker.paired.order import FUNCTION, is_gradient
+from ....worker.paired.order import FORWARD, FUNCTION, OTHER_INPUTS, SECOND, is_derivative
 from ....worker.storage import LAYOUTS
 from ..gate import Gate, decide
 from . import wording
 from .asked import Asked
 from .checking import Checked, check
+from .derivatives import WORDS
 from .examiner import Verdict
 from .faults import Fault
 from .loading import load
@@ -45,27 +46,35 @@ def against_reference(pool: Pool, folder: Path, arguments: str, asked: Asked, ga
     """The whole check. `arguments` is source text for the worker's `Pair`, and `folder` serves this check alone."""
     pairing = paired(load(pool, folder, arguments, asked), asked)
     checked = check(pairing, whole=bool(gate.acceptances or gate.write_accept))
-    results = [_result(each, pairing) for each in checked.verdicts]
+    parts = [checked, *checked.further]
+    results = [_result(each, part.pairing) for part in parts for each in part.verdicts]
     where = environment(pool, [])
     where["implementations"] = {asked.function: {"versions": pairing.loaded.told.versions}}
     run = Run({"profile": asked.profile, "seed": asked.seed}, where, results)
-    items = [_item(fault, number, pairing) for number, fault in enumerate(checked.faults, 1)]
-    items += _inherited(checked)
+    items = items_of(parts)
     assumed = [wording.assumed(each, pairing.signature) for each in pairing.signature.inputs]
     assumed += _of_the_sides(pairing)
     left_out, not_checked = list(_left_out(checked)), list(_not_checked(checked))
     notes = [f"Assumed (`roles`, `axes` and `gradients` override this): {'; '.join(assumed)}.", *_notes(checked)]
+    notes += of_derivatives(checked)
     notes += [f"Left out: {', '.join(left_out)}."] * bool(left_out) + [f"Not checked: {', '.join(not_checked)}."]
-    whole = decide(gate, run, items, notes, f"{asked.function} against {asked.reference}", _doubt(checked))
+    whole = decide(gate, run, items, notes, f"{asked.function} against {asked.reference}", doubt_of(checked))
     whole.data |= {"assumed": assumed, "left_out": left_out, "not_checked": not_checked}
     whole.data["outside_the_domain"] = checked.examiner.outside.total()
     return Told(whole, left_out, not_checked, assumed)
 
 
+def items_of(parts: list[Checked]) -> list[Item]:
+    faults = [(fault, part.pairing) for part in parts for fault in part.faults]
+    items = [_item(fault, number, pairing) for number, (fault, pairing) in enumerate(faults, 1)]
+    return items + list(_inherited(parts))
+
+
 def _id(verdict: Verdict, pairing: Pairing) -> str:
     asked, trial = pairing.asked, verdict.trial
     function, reference = (re.sub(r"[^\w.<>-]", "_", name) for name in (asked.function, asked.reference))
-    variant = trial.name(verdict.way) + "+inputs-kept" * (verdict.reading.kind == "modifies")
+    variant = trial.name(verdict.way) + f"+{pairing.derivative}" * bool(pairing.derivative)
+    variant += "+inputs-kept" * (verdict.reading.kind == "modifies")
     spec = Spec(f"vs-{reference}", trial.family, Options(variant), trial.dtype)
     return Check(function, spec, asked.mode, pairing.loaded.function.order.device).id
 
@@ -83,7 +92,7 @@ def _result(verdict: Verdict, pairing: Pairing) -> Result:
     if not reading.spans or reading.problem:
         return result
     found = seen.examined(Piece(seen.elements(span), span) for span in reading.spans)
-    values = [span for span in reading.spans if span.output in reading.wrong and not is_gradient(span.output)]
+    values = [span for span in reading.spans if span.output in reading.wrong and not is_derivative(span.output)]
     told = seen.examined(Piece(seen.elements(span), span) for span in values) if values else found
     return result._replace(usage=told.usage, worst=told.worst, wrong=found.wrong, expected=found.expected)
 
@@ -91,17 +100,16 @@ def _result(verdict: Verdict, pairing: Pairing) -> Result:
 def _item(fault: Fault, number: int, pairing: Pairing) -> Item:
     smallest, checks = fault.smallest or fault.example, [_id(each, pairing) for each in fault.every]
     function, example = Check.from_id(checks[0]).implementation, _id(fault.example, pairing)
-    finding = Finding(
-        "fails", function, wording.title(fault, pairing.signature), [], checks, example, severity=fault.severity
-    )
+    title = wording.title(fault, pairing.signature, pairing.derivative)
+    finding = Finding("fails", function, title, [], checks, example, severity=fault.severity)
     facts = [*wording.facts(smallest, pairing.signature), *wrong_answer(_result(smallest, pairing))]
     facts.append(("hint", wording.hint(smallest) or wording.hint(fault.example)))
     name = re.sub(r"\W+", "_", f"{function}_finding_{number}").strip("_")
     return Item(finding, facts, {}, regression_test(smallest, pairing, name))
 
 
-def _inherited(checked: Checked) -> Iterator[Item]:
-    if checks := [_id(each, checked.pairing) for each in checked.verdicts if each.standing == "inherited"]:
+def _inherited(parts: list[Checked]) -> Iterator[Item]:
+    if checks := [_id(each, part.pairing) for part in parts for each in part.verdicts if each.standing == "inherited"]:
         function = Check.from_id(checks[0]).implementation
         yield Item(Finding("inherited", function, INHERITED, [], checks, checks[0]), [], {})
 
@@ -120,6 +128,22 @@ def _families(trials: list[Trial]) -> str:
     return f"{len(trials):,} of the inputs in {dtypes} ({', '.join(names[:4])}{', ...' * (len(names) > 4)})"
 
 
+def of_derivatives(checked: Checked) -> Iterator[str]:
+    """The notes on the further kinds."""
+    for part in checked.further:
+        kind = part.pairing.derivative
+        if part.suspect:
+            yield (
+                f"Its {WORDS[kind]} differ from the reference's ({wording.symptom(part.suspect[0])}). "
+                "That is usual for code that is written for gradients alone, "
+                f"so it fails only with derivative={kind!r} or --derivative {kind}."
+            )
+        elif checked.pairing.asked.derivatives:
+            yield from (f"With {WORDS[kind]}: {note[0].lower()}{note[1:]}" for note in _notes(part))
+    if lacking := [each for part in (checked, *checked.further) for each in part.lacking]:
+        yield f"Not offered: {'; '.join(lacking)}."
+
+
 def _notes(checked: Checked) -> Iterator[str]:
     examiner = checked.examiner
     if examiner.unstable:
@@ -132,8 +156,15 @@ def _notes(checked: Checked) -> Iterator[str]:
         yield f"{counts} inputs are outside the reference's domain: it {reasons}."
     if examiner.undefined:
         yield f"On {examiner.undefined:,} inputs a gradient of the reference is inf or NaN, and excuses those elements."
-    if not checked.pairing.oracle.exact.is_float64:
+    if not checked.pairing.oracle.exact.is_float64 and not checked.pairing.derivative:
         yield "The reference works in float32 even when it is given float64, so the budgets are about 30 times wider."
+
+
+def doubt_of(checked: Checked) -> str:
+    """Why it cannot pass, even if nothing blocks."""
+    asked = checked.further if checked.pairing.asked.derivatives else []
+    doubts = (f"with {WORDS[part.pairing.derivative]}, {doubt}" for part in asked if (doubt := _doubt(part)))
+    return _doubt(checked) or next(doubts, "")
 
 
 def _doubt(checked: Checked) -> str:
@@ -183,8 +214,12 @@ def _not_checked(checked: Checked) -> Iterator[str]:
         yield _largest(dimension, judged)
     if beyond := sorted(checked.planned.keys() - checked.examiner.inside):
         yield f"{', '.join(beyond[:6])}{' and others' * (len(beyond) > 6)} (outside the domain)"
-    if idle := [each.name for each in signature.continuous if each.name not in signature.gradients]:
+    tried = {part.pairing.derivative: part for part in checked.further if part.verdicts}
+    varied = tried.get(OTHER_INPUTS, checked).pairing.signature.gradients
+    if idle := [each.name for each in signature.continuous if each.name not in varied]:
         yield f"the gradient of {', '.join(idle)}"
+    if not asked.derivatives and (glanced := [name for name in varied if name not in signature.gradients]):
+        yield f"the gradient of {', '.join(glanced)} on hard inputs"
     yield from (f"the function's own parameter {each}" for each in pairing.loaded.told.unshared[FUNCTION])
     if any(not axis.dimension for each in signature.inputs for axis in each.axes):
         yield "other sizes of the axes that are shown as numbers"
@@ -193,5 +228,5 @@ def _not_checked(checked: Checked) -> Iterator[str]:
         "other numbers of axes",
         "most values of options, other values of buffers",
         "stray NaN",
-        "second derivatives",
     )
+    yield from (WORDS[kind] for kind in (SECOND, FORWARD) if kind not in asked.derivatives or kind not in tried)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....model.formats import Array
 from ....runs.severity import rank
-from ....worker.paired.order import is_gradient
+from ....worker.paired.order import is_derivative
 from ....worker.wire import BREAKDOWNS
 from . import leaning
 from .drafts import valid
@@ -50,7 +50,7 @@ def _alike(verdict: Verdict, first: Verdict) -> bool:
     if verdict.standing != "wrong" or reading.kind != wanted.kind or rank(verdict.severity) > rank(first.severity):
         return False
     is_clear = reading.usage >= min(wanted.usage, CLEARLY) and bool(reading.wrong & wanted.wrong or not wanted.wrong)
-    is_clear &= all(map(is_gradient, wanted.wrong)) or not all(map(is_gradient, reading.wrong))
+    is_clear &= all(map(is_derivative, wanted.wrong)) or not all(map(is_derivative, reading.wrong))
     return is_clear and (reading.outcome.error, reading.outcome.where) == (wanted.outcome.error, wanted.outcome.where)
 
 

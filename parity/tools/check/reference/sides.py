@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from ....adapters.base import carried
 from ....execution.process import Worker
 from ....model.case import UPSTREAM
 from ....model.formats import FORMATS, Array
-from ....worker.paired.order import Order
+from ....worker.paired.order import Order, tangent_of
 from ....worker.storage import CONTIGUOUS
 from ....worker.wire import Mode, Outcome, Request, pack
 
@@ -49,6 +49,7 @@ class Side:
     order: Order
     dtype: str = ""  # of every floating input, whatever a call says
     patience: float = MOST_CRASHES  # crashes and hangs, after which its calls are abandoned
+    tangents: Callable[[Arrays], Arrays] | None = None  # for these inputs, if its order has a derivative
 
     def but(self, dtype: str = "", **order: object) -> Side:
         return replace(self, order=self.order._replace(**order), dtype=dtype)  # type: ignore[arg-type]
@@ -74,9 +75,12 @@ class Side:
         dtypes = call.in_dtype(self.dtype).dtypes if self.dtype else call.dtypes
         # NumPy has no gradients, but those of a float64 function can be found by differences.
         has_gradients = self.order.framework != "numpy" or self.order.widened
+        inputs = {name: pack(carried(x, dtypes[name]), dtypes[name], folder) for name, x in call.inputs.items()}
+        for name, tangent in self.tangents(call.inputs).items() if self.tangents else ():
+            inputs[tangent_of(name)] = pack(carried(tangent, dtypes[name]), dtypes[name], folder)
         return Request(
             "",
-            {name: pack(carried(array, dtypes[name]), dtypes[name], folder) for name, array in call.inputs.items()},
+            inputs,
             call.gradients if has_gradients else (),
             call.mode,
             list(call.upstream),

@@ -1,5 +1,6 @@
 """What the arguments are: each one's role, and which axes go together."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -87,6 +88,16 @@ class Input:
     def level(self) -> float:
         return float(np.abs(self.finite).mean()) or 1.0
 
+    @cached_property
+    def reach(self) -> float:
+        """The largest element of its tangent: a power of two near its level, which every dtype holds."""
+        return float(2.0 ** np.clip(np.rint(np.log2(self.level)), -10, 10))
+
+    def tangent(self, shape: tuple[int, ...]) -> Array:
+        """The direction in which second and forward derivatives are taken. No element is near 0."""
+        random = np.random.Generator(np.random.PCG64(zlib.crc32(self.name.encode())))
+        return np.asarray(self.reach * random.choice([-1, 1], shape) * random.integers(4, 17, shape) / 16)
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -115,6 +126,9 @@ class Signature:
     def rounded(self, inputs: Mapping[str, Array], dtype: str) -> dict[str, Array]:
         dtypes = self.dtypes(dtype)
         return {name: FORMATS[dtypes[name]].round(x) if dtypes[name] in FORMATS else x for name, x in inputs.items()}
+
+    def tangents(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return {x.name: x.tangent(np.shape(inputs[x.name])) for x in self.inputs if x.name in self.gradients}
 
     def elements(self, sizes: Sizes) -> int:
         """Of the largest input."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ....worker.paired.order import FORWARD, SECOND
 from . import leaning
 from .examiner import Verdict
 from .pairing import Pairing
@@ -56,6 +57,8 @@ def _options(pairing: Pairing, is_literal: bool) -> Iterator[tuple[str, object]]
     given = {"framework": asked.framework, "like_framework": asked.like_framework, "in_place": asked.in_place}
     given |= {"device": device * (device != "cpu"), "mode": asked.mode * (asked.mode != "eager")}
     yield from ((key, value) for key, value in given.items() if value)
+    if pairing.derivative in asked.derivatives or pairing.derivative in (SECOND, FORWARD):
+        yield "derivative", pairing.derivative
     if asked.output is not None:
         yield "output", asked.output
     if asked.gradients is not None or (is_literal and pairing.loaded.told.framework != "torch"):

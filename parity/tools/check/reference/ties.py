@@ -7,7 +7,7 @@ import numpy as np
 from ....oracles.comparison import usage
 from ....oracles.expectation import Span
 from ....runs.record import Problem
-from ....worker.paired.order import is_gradient
+from ....worker.paired.order import is_derivative
 from ....worker.wire import Output
 from .truth import Truth
 
@@ -16,7 +16,7 @@ REACHED = 1 / 2  # of the way to the answer; one nudge cannot take the far side 
 
 
 def meets_a_kink(truth: Truth) -> bool:
-    every = (np.nan_to_num(truth.draws(name), posinf=0, neginf=0) for name in truth.exact if is_gradient(name))
+    every = (np.nan_to_num(truth.draws(name), posinf=0, neginf=0) for name in truth.exact if is_derivative(name))
     return any(np.ptp(draws, 0).max() > JUMP * np.abs(draws).max() for draws in every)
 
 
@@ -26,7 +26,7 @@ def is_a_blend(truth: Truth, outputs: Mapping[str, Output], spans: Sequence[Span
 
     An element that did jump must lie between its slopes. And some nudge must go the answer's way about as far as it.
     """
-    if not truth.moved or not all(map(is_gradient, wrong)):
+    if not truth.moved or not all(map(is_derivative, wrong)):
         return False
     distance, reached = 0.0, np.zeros(1 + len(truth.moved))
     for span in (span for span in spans if span.output in wrong):

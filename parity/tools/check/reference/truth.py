@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 
@@ -9,7 +10,14 @@ from ....model.formats import FLOAT32, FORMATS, Array
 from ....model.nonfinite import ANY
 from ....oracles.expectation import Span
 from ....runs.numbers import largest
-from ....worker.paired.order import DOUBT, is_gradient
+from ....worker.paired.order import (
+    DOUBT,
+    SECOND_DERIVATIVE,
+    gradient_of,
+    is_derivative,
+    is_gradient,
+    is_slope,
+)
 from ....worker.wire import Outcome
 from .numbers import LARGE
 from .precision import Precision
@@ -20,6 +28,7 @@ RESULT_ROUNDINGS = 4
 LARGEST_EXPONENT = 1e5
 REACH, BLURRED_REACH = 1.25, 4  # times how far the nudges moved an element
 OWN, HALF_OWN = 8, 4  # times the reference's own error
+JUMPS = 4  # of a second derivative's largest, which several kinks may add up to
 
 
 @dataclass(eq=False)
@@ -34,6 +43,7 @@ class Truth:
     moved: list[Outputs] = field(default_factory=list)  # the exact outputs for nudged inputs
     own: Outputs = field(default_factory=dict)  # the reference's largest error in the trial's dtype
     growths: list[float] = field(default_factory=list)  # of each continuous input, beyond its ordinary size
+    reaches: dict[str, float] = field(default_factory=dict)  # of the tangents, by input
     rounds: int = 0  # of nudges
 
     @cached_property
@@ -67,15 +77,44 @@ class Truth:
         """The part of the budget that needs no nudges, for an answer in this dtype."""
         size, format = np.abs(self.exact[name]), FORMATS.get(dtype, FLOAT32)
         last = RESULT_ROUNDINGS * (format.u * size + max(format.tiny, self.precision.format.tiny))
-        budget = self.noise * np.maximum(size, self.scales.get(name, 0)) + last
-        budget = budget + self._of_products(name) * self.scales.get(name, 0)
-        if not is_gradient(name):
+        scale = max(self.scales.get(name, 0), self._terms(name))
+        budget = self.noise * np.maximum(size, scale) + last + self._of_products(name) * scale
+        if not is_derivative(name):
             return budget
         doubt = self.outcome.outputs.get(DOUBT + name)
-        budget = budget + self._steepness * np.maximum(size, self.scales.get(name, 0)) + (doubt.array if doubt else 0)
+        budget = budget + self._steepness * np.maximum(size, scale) + (doubt.array if doubt else 0)
         if self.precision.upcasts:  # each path to an input is rounded to its dtype, before the paths are added
-            budget += RESULT_ROUNDINGS * self.precision.format.u * max(largest(size), self.scales.get(name, 0))
+            budget += RESULT_ROUNDINGS * self.precision.format.u * max(largest(size), scale)
         return budget
+
+    def _terms(self, name: str) -> float:
+        """For a derivative along the tangents, the size of the terms that it adds up. They may cancel to nothing."""
+        if is_gradient(name) or not is_derivative(name):
+            return 0
+        norms = (reach * np.linalg.norm(_finite(self.exact[gradient_of(x)])) for x, reach in self.reaches.items())
+        share = float(sum(norms)) / sqrt(self.exact[name].size)
+        if is_slope(name):
+            return share / self._least_upstream
+        varied = name.removeprefix(SECOND_DERIVATIVE)
+        reach = self.reaches[varied]
+        length = min(largest(self.trial.inputs[varied]) or reach, reach)  # over which a gradient may change wholly
+        return max(share / length, largest(self.exact[name]), self.scales.get(gradient_of(varied), 0))
+
+    def _at_kinks(self, name: str) -> float:
+        """A derivative along the tangents adds up over every kink, so no one nudge shows how far it may go."""
+        if is_slope(name):
+            jumps = (reach * self._jumps(gradient_of(x)).sum() for x, reach in self.reaches.items())
+            return float(sum(jumps)) / self._least_upstream
+        return JUMPS * largest(self._jumps(name)) if name.startswith(SECOND_DERIVATIVE) else 0
+
+    def _jumps(self, name: str) -> Array:
+        """How much further than by rounding the nudges moved each element."""
+        return np.maximum(_finite(np.ptp(self.draws(name), 0) - self.rounding(name, self.trial.dtype)), 0)
+
+    @property
+    def _least_upstream(self) -> float:
+        count = sum(each.size for name, each in self.exact.items() if not is_derivative(name))
+        return min(map(abs, self.trial.upstream[:count]))
 
     def _of_products(self, name: str) -> float:
         """The rounding of terms that cancel exactly in the reference, which no nudge shows, over the output's scale.
@@ -85,7 +124,7 @@ class Truth:
         """
         *_, second, first = sorted([1, 1, *self.growths])
         trial = self.trial
-        if is_gradient(name):
+        if is_derivative(name):
             growth = first * first * second * trial.aligned
         else:  # a common offset is there to show terms that cancel, and the example has not grown
             growth = first * second * (LARGE in trial.topics and not trial.family.startswith(("offset", EXAMPLE)))
@@ -94,7 +133,7 @@ class Truth:
     @cached_property
     def _steepness(self) -> float:
         """A gradient often takes the exponential of a rounded number that is as large as the loss."""
-        loss = max(largest(each) for name, each in self.exact.items() if not is_gradient(name))
+        loss = max(largest(each) for name, each in self.exact.items() if not is_derivative(name))
         u = self.precision.format.u / 4 if self.precision.coarse else self.precision.u_sum
         return 0 if self.trial.ordinary else RESULT_ROUNDINGS * u * min(loss, LARGEST_EXPONENT)
 
@@ -106,6 +145,7 @@ class Truth:
             draws = self.draws(name)
             reach = np.where(actual > exact, draws.max(0) - exact, exact - draws.min(0))
             budget = budget + (BLURRED_REACH * np.ptp(draws, 0) if precision.blurred else REACH * reach)
+            budget = budget + self._at_kinks(name)
         if name in self.own and not stable:
             own = self.own[name]  # which another order of the same steps has at other elements
             typical = np.median(own[own > 0]) if own.any() else 0
@@ -117,3 +157,7 @@ class Truth:
             fragile = ANY * (~known & (doubt.array != 0 if doubt else True))
             exact, budget = np.where(known, exact, 0), np.where(known, budget, np.inf)
         return Span(name, exact.ravel(), np.ravel(budget), np.ravel(fragile))
+
+
+def _finite(numbers: Array) -> Array:
+    return np.nan_to_num(numbers, posinf=0, neginf=0)

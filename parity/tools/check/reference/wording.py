@@ -1,13 +1,15 @@
 """A fault, and what was assumed, in words."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from ....adapters.contexts import CONTEXTS
 from ....model.formats import FORMATS, Array
-from ....worker.paired.order import GRADIENT, is_gradient
+from ....worker.paired.order import GRADIENT, NO_DERIVATIVE, SECOND_DERIVATIVE, is_derivative, is_gradient, tangent_of
 from ....worker.wire import BREAKDOWNS, UPSTREAM
+from .derivatives import WORDS
 from .examiner import Verdict
 from .faults import Fault
 from .rating import CLEARLY
@@ -47,22 +49,30 @@ def assumed(each: Input, signature: Signature) -> str:
     return f"{each.name}{axes} is {', '.join(words)}"
 
 
-def title(fault: Fault, signature: Signature) -> str:
+def title(fault: Fault, signature: Signature, derivative: str) -> str:
+    """`derivative` is the further kind that was taken, if any."""
     smallest = fault.smallest or fault.example
     conditions = list(_conditions(fault, smallest, signature))
-    return " ".join([_symptom(smallest), ", ".join(conditions) or "on ordinary inputs"])
+    wrong = smallest.reading.wrong
+    if derivative and not (wrong and all(map(is_derivative, wrong))):
+        conditions.insert(0, f"when {WORDS[derivative]} are taken")
+    return " ".join([symptom(smallest), ", ".join(conditions) or "on ordinary inputs"])
 
 
-def _symptom(verdict: Verdict) -> str:
+def symptom(verdict: Verdict) -> str:
     reading = verdict.reading
+    if reading.outcome.error == NO_DERIVATIVE:
+        return "gives None"
     if reading.kind == "raises":
         return reading.outcome.error if reading.outcome.error in BREAKDOWNS else f"raises {reading.outcome.error}"
     if reading.problem and reading.kind != "numbers":
         return reading.problem.text + ","
-    wrong = sorted(name for name in reading.wrong if not is_gradient(name)) or sorted(reading.wrong)
-    return ("inf or NaN in the " if reading.kind == "not finite" else "wrong ") + " and ".join(wrong).replace(
-        f"and {GRADIENT}", "and "
-    )
+    wrong = sorted(name for name in reading.wrong if not is_derivative(name)) or sorted(reading.wrong)
+    named = wrong[0]
+    for earlier, name in pairwise(wrong):
+        shared = next((each for each in (GRADIENT, SECOND_DERIVATIVE) if earlier.startswith(each)), "")
+        named += f" and {name.removeprefix(shared)}"
+    return ("inf or NaN in the " if reading.kind == "not finite" else "wrong ") + named
 
 
 def _conditions(fault: Fault, smallest: Verdict, signature: Signature) -> Iterator[str]:
@@ -113,8 +123,11 @@ def facts(verdict: Verdict, signature: Signature) -> Iterator[tuple[str, str]]:
     yield "dtype", trial.dtype
     for each in signature.inputs:
         yield each.name, shown(trial.inputs[each.name], signature.dtypes(trial.dtype)[each.name])
+    if any(is_derivative(name) and not is_gradient(name) for name in verdict.reading.wrong):
+        for name, tangent in signature.tangents(trial.inputs).items():
+            yield tangent_of(name), shown(tangent, "float32")
     if trial.upstream != ONES and (outputs := verdict.reading.outcome.outputs):
-        count = sum(each.array.size for name, each in outputs.items() if not is_gradient(name))
+        count = sum(each.array.size for name, each in outputs.items() if not is_derivative(name))
         yield "upstream", shown(np.resize(trial.upstream, count), "float32")
 
 
@@ -141,8 +154,8 @@ def hint(verdict: Verdict) -> str:
     reading = verdict.reading
     if reading.kind == "modifies" and UPSTREAM not in reading.outcome.modified:
         return "if it is meant to, say so with `in_place=True` or `--in-place`"
-    parts = [name for name in reading.outcome.outputs if not is_gradient(name)]
-    if len(parts) > 1 and reading.wrong and all(map(is_gradient, reading.wrong)):
+    parts = [name for name in reading.outcome.outputs if not is_derivative(name)]
+    if len(parts) > 1 and reading.wrong and all(map(is_derivative, reading.wrong)):
         return "every part of its result is differentiated; if some are only metrics, pick the loss with `output`"
     for span in reading.spans if reading.kind == "numbers" else ():
         actual = reading.outcome.outputs[span.output].array.ravel()
