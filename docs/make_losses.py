@@ -34,16 +34,20 @@ def calls(adapter, loss):
     return dict.fromkeys(adapter.call(spec).name for spec in specs if not adapter.unsupported(spec, NEWEST))
 
 
+def shapes(loss, name):
+    return " or ".join(dict.fromkeys(" x ".join(form.axes[name]) for form in loss.forms.values()))
+
+
 def section(loss):
     form = next(iter(loss.forms.values()))
     fixed = [name for name, each in form.inputs.items() if each.role is not Role.DIFFERENTIABLE]
     facts = {
         "inputs with a gradient": listed(form.differentiable),
         "other inputs": listed(fixed),
-        "shapes": ", ".join(f"`{name}` is {' x '.join(axes)}" for name, axes in loss.axes.items()),
+        "shapes": ", ".join(f"`{name}` is {shapes(loss, name)}" for name in loss.axes),
         "forms of the prediction": listed(loss.forms),
         "own options": listed(space.own_options(loss.name)),
-        "budget": "derived" if form.formula in DERIVED or loss.head else "measured",
+        "budget": "derived" if form.formula in DERIVED or loss.axes else "measured",
         **{title: listed(calls(ADAPTERS[name], loss.name)) for title, name in FRAMEWORKS.items()},
     }
     module = sys.modules[list(loss.forms.values())[-1].formula.__module__]

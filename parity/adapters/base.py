@@ -201,12 +201,17 @@ class Adapter(Host, ABC):
         inputs = {name: (case.inputs[name], case.dtype) for name in names}
         if "target" in inputs:
             inputs["target"] = self._target(case)
+        inputs |= {name: (case.inputs[name], self.label_dtype) for name in case.form.integers}
         kind = "float32" if options.wide == "weights" else UNTENSORED.get(options.typed, case.dtype)
         if case.weight is not None:
             inputs["weight"] = case.weight[..., None] if options.weights == "column" else case.weight, kind
         if case.pos_weight is not None:
             inputs["pos_weight"] = case.pos_weight, kind
         return inputs
+
+    def received(self, loss: str, arguments: dict[str, Array]) -> dict[str, Array]:
+        """The inverse of `inputs`: a call's arguments, with any of the loss's inputs that they only imply."""
+        return arguments
 
     def _target(self, case: Case) -> tuple[Array, str]:
         options, target = case.options, case.target

@@ -1,9 +1,14 @@
 """Keras 3 on each backend, and Keras 2."""
 
+import numpy as np
+
+from ..losses import LOSSES
 from ..model.case import Case, Options, Spec
+from ..model.formats import Array
 from ..model.versions import Versions
 from ..oracles.reduction import label_weights
 from .base import JAX_FLOAT64, Adapter, Call, Inputs, Lacks, given, lacks_sparse_kernel, training, written
+from .sequences import lengths_before, with_every_frame, zero_padded
 from .table import Row, Table, taking
 
 _LOGITS = {"from_logits": True}
@@ -24,6 +29,7 @@ TABLE: Table = {
     "huber": Row("huber", "Huber", keywords={"constant": "delta"}),
     "kl_divergence": Row("kl_divergence", "KLDivergence", taking("probs")),
     "cosine_similarity": Row("cosine_similarity", "CosineSimilarity"),
+    "ctc": Row("ctc", "CTC", taking("logits"), versions=("keras>=3.1",)),
     "poisson": Row("poisson", "Poisson", taking("rates")),
 }
 REDUCTIONS = {"none": "none", "sum": "sum", "count_mean": "mean", "weighted_mean": "mean_with_sample_weight"}
@@ -70,10 +76,22 @@ class Keras(Adapter):
     def native(self, loss: str, options: Options) -> bool:
         return loss not in ("cross_entropy", "nll")
 
+    def supplied(self, case: Case) -> Case:
+        """Keras takes no lengths: every frame counts, and a target ends where its zeros start."""
+        return with_every_frame(zero_padded(case)) if LOSSES[case.loss].has_frames else case
+
+    def received(self, loss: str, arguments: dict[str, Array]) -> dict[str, Array]:
+        if not LOSSES[loss].has_frames:
+            return arguments
+        labels = lengths_before(arguments["target"] == 0, "the 0 in the target")
+        frames = np.broadcast_to(arguments["prediction"].shape[1:2] or 0, labels.shape)
+        return arguments | {"input_lengths": frames, "target_lengths": labels}
+
     def inputs(self, case: Case) -> Inputs:
         if case.options.weights == "class":  # as `fit(class_weight=...)` passes them
             case = case.but(weight=label_weights(case))
-        return super().inputs(case)
+        inputs = super().inputs(case).items()
+        return {name: each for name, each in inputs if name not in case.form.integers or name == "target"}
 
     def settings(self, spec: Spec) -> tuple[str, str]:
         if spec.options.precision == "x64":

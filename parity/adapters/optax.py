@@ -4,8 +4,10 @@ import numpy as np
 
 from ..losses import LOSSES
 from ..model.case import Case, Spec
+from ..model.formats import Array
 from ..model.versions import Versions
 from .base import JAX_FLOAT64, Adapter, Call, Inputs, Lacks, given, written
+from .sequences import lengths_before, paddings
 from .table import Row, Table, taking
 
 SPARSE = Row("softmax_cross_entropy_with_integer_labels", forms=taking("logits"))
@@ -13,6 +15,8 @@ SAFE = Row("losses.safe_softmax_cross_entropy", forms=taking("logits"))
 DENSE = Row("softmax_cross_entropy", forms=taking("logits"), variant=SAFE)
 KL = Row("kl_divergence", forms=taking("log_probs"))
 KL_OF_LOGARITHMS = Row("losses.kl_divergence_with_log_targets", forms=taking("log_probs"))
+
+PADDINGS = {"input_lengths": "input_paddings", "target_lengths": "target_paddings"}  # what it takes in their place
 
 TABLE: Table = {
     "cross_entropy": lambda options: SPARSE if options.target == "hard" else DENSE,
@@ -23,6 +27,12 @@ TABLE: Table = {
     "huber": Row("huber_loss", keywords={"constant": "delta"}),
     "kl_divergence": lambda options: KL_OF_LOGARITHMS if options.target == "log" else KL,
     "cosine_similarity": Row("cosine_similarity", keywords={"eps": "epsilon"}),
+    "ctc": Row(
+        "ctc_loss",
+        forms=taking("logits"),
+        keywords={"blank": "blank_id", "log_zero": "log_epsilon"},
+        arguments=("prediction", "input_paddings", "target", "target_paddings"),
+    ),
     "triplet_margin": Row(
         "losses.triplet_margin_loss",
         keywords={"margin": "margin", "p": "norm_degree", "eps": "eps"},
@@ -58,10 +68,17 @@ class Optax(Adapter):
         inputs = super().inputs(case)
         if case.options.ignore is not None:
             inputs["kept"] = np.expand_dims(case.kept, case.options.axis), "bool"
+        for lengths in filter(inputs.__contains__, PADDINGS):
+            del inputs[lengths]
+            inputs[PADDINGS[lengths]] = paddings(case, lengths), case.dtype
         return inputs
 
+    def received(self, loss: str, arguments: dict[str, Array]) -> dict[str, Array]:
+        given = {lengths: name for lengths, name in PADDINGS.items() if name in arguments}
+        return arguments | {lengths: lengths_before(arguments[name], name) for lengths, name in given.items()}
+
     def call(self, spec: Spec) -> Call:
-        options, (prediction, *others) = spec.options, LOSSES[spec.loss].inputs
+        options, (prediction, *others) = spec.options, self.row(spec).arguments or LOSSES[spec.loss].inputs
         axis = given(axis=options.axis != -1 and options.axis)
         if options.smoothing:
             others = [written("optax.smooth_labels", ("target", str(self.number(options.smoothing, spec))), axis)]

@@ -12,6 +12,7 @@ class Row(NamedTuple):
     # The forms of prediction that it takes, each with the keywords that say so.
     forms: Mapping[str, Mapping[str, Any]] = {"values": {}}
     keywords: Mapping[str, str] = {}  # its name for each of the loss's own options, and for `axis`
+    arguments: tuple[str, ...] = ()  # what it takes by position, if not the loss's inputs in the adapter's order
     variant: Row | None = None  # a second function for the same loss
     weights: bool = False  # for torch: whether it takes `weight`
     reduces: bool = True  # for torch: whether it takes `reduction`

@@ -6,8 +6,10 @@ from ..losses import LOSSES
 from ..losses.linear_cross_entropy import CHUNK
 from ..model import portable
 from ..model.case import Case, Options, Spec, has_labels
+from ..model.formats import FORMATS, Array
 from ..model.versions import Versions
 from .base import UNTENSORED, Adapter, Call, Inputs, Lacks, given, training
+from .sequences import in_rows
 from .table import Row, Table, taking
 
 # torch has no loss over classes on probabilities: `supplied` gives it their logarithms.
@@ -23,10 +25,13 @@ LINEAR = Row(
     versions=("torch>=2.13",),
 )
 CHUNKED = LINEAR._replace(of_class="")  # the same function, with `options`
+CTC = Row("ctc_loss", "CTCLoss", taking("log_probs", "logits"), {"blank": "blank", "zero_infinity": "zero_infinity"})
+CONCATENATED = CTC._replace(of_class="")  # the same function, with all targets in one vector and lengths as lists
 
 TABLE: Table = {
     "cross_entropy": CROSS_ENTROPY,
     "linear_cross_entropy": LINEAR._replace(variant=CHUNKED),
+    "ctc": CTC._replace(variant=CONCATENATED),
     "nll": NLL,
     "sparse_categorical": lambda options: CROSS_ENTROPY if options.form == "logits" else NLL,
     "categorical": CROSS_ENTROPY,
@@ -98,6 +103,8 @@ class Torch(Adapter):
         yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"
         if loss.target == "values" and options.weights != "none":
             yield options.entry == "class" or versions.meet("torch<2.6"), "weights for this loss"
+        upcast = options.precision == "mixed" and options.form == "log_probs"  # autocast leaves a CPU's log_softmax
+        yield loss.has_frames and FORMATS[spec.dtype].half and not upcast, "half precision for CTC"
         yield spec.dtype == "float16" and versions.meet("torch<2.3"), "most of what float16 losses need"
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
@@ -106,8 +113,8 @@ class Torch(Adapter):
         return "a half-precision CPU kernel for this loss" if lacking else ""
 
     def native(self, loss: str, options: Options) -> bool:
-        chunked = LOSSES[loss].head and options.entry == "variant"  # a kernel has its own way to chunk
-        return super().native(loss, options) and not (chunked or (options.form == "probs" and LOSSES[loss].has_classes))
+        recast = LOSSES[loss].axes and options.entry == "variant"  # a kernel has its own way to chunk or concatenate
+        return super().native(loss, options) and not (recast or (options.form == "probs" and LOSSES[loss].has_classes))
 
     def supplied(self, case: Case) -> Case:
         """torch has no loss over classes on probabilities: it gets their logarithms."""
@@ -122,13 +129,23 @@ class Torch(Adapter):
         inputs = super().inputs(case)
         if LOSSES[case.loss].target == "values" and case.family != "pipeline" and "weight" in inputs:  # no broadcasting
             inputs["weight"] = np.broadcast_to(inputs["weight"][0], case.prediction.shape), inputs["weight"][1]
+        if self.row(case.spec) is CONCATENATED:
+            inputs |= {name: (case.inputs[name], UNTENSORED["int"]) for name in case.form.integers}
+            inputs["target"] = case.target[case.labels_counted], self.label_dtype
         return inputs
+
+    def received(self, loss: str, arguments: dict[str, Array]) -> dict[str, Array]:
+        if not LOSSES[loss].has_frames or arguments["target"].ndim != 1:
+            return arguments
+        return arguments | {"target": in_rows(arguments["target"], arguments["target_lengths"])}
 
     def call(self, spec: Spec) -> Call:
         options, row = spec.options, self.row(spec)
         prediction, *others = LOSSES[spec.loss].inputs
         if options.activation != "none":
             prediction += ".sigmoid()" if options.activation == "sigmoid" else f".{options.activation}({options.axis})"
+        if LOSSES[spec.loss].has_frames and options.form == "logits":  # as a model's output reaches it
+            prediction += ".log_softmax(-1).transpose(0, 1)"
         if options.layout in ("sequence", "grid") and LOSSES[spec.loss].over_classes:  # torch has classes on axis 1
             prediction += ".movedim(-1, 1)"
             others = others if has_labels(spec.loss, options) else ["target.movedim(-1, 1)"]

@@ -12,7 +12,7 @@ from ..losses.loss import Per
 from ..model.case import Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
-from . import fixtures, large, layer
+from . import fixtures, large, layer, sequences
 from .domains import values_for
 from .draft import CLASS_LOGITS, FAMILIES, VALUES, Draft, Family, kind_of
 from .invalid import SPOILERS
@@ -40,6 +40,11 @@ def suits(family: Family, loss: str, options: Options) -> bool:
             return False
     elif family.features:
         return False
+    if LOSSES[loss].has_frames:
+        if not family.frames and family.shape and family.group != "draws":
+            return False  # its shape is one for a matrix
+    elif family.frames:
+        return False
     activated = family.activated or options.activation == "none"
     return activated and kind_of(loss, options) in family.kinds and (not family.when or family.when(options))
 
@@ -53,7 +58,8 @@ def elements(spec: Spec) -> int:
     """The size of a prediction whose family sets its shape; otherwise 1."""
     if large.is_large(spec.family):
         return math.prod(large.shape_of(spec.family))
-    return math.prod((spec.family in FAMILIES and FAMILIES[spec.family].shape) or ())
+    family = FAMILIES.get(spec.family)
+    return math.prod(family.shape) * (family.frames or 1) if family and family.shape else 1
 
 
 def build(spec: Spec, seed: int = 0) -> Case:
@@ -67,8 +73,10 @@ def build(spec: Spec, seed: int = 0) -> Case:
     family = FAMILIES[name]
     if family.unpadded and options.ignore is None:
         family = family.unpadded
-    lead, columns = shaped(options.layout, family.shape)
-    draw = _arrays if elements(spec) > 1000 else _small_arrays
+    lead, columns = shaped(options.layout, family.shape or (sequences.SHAPE if LOSSES[loss].has_frames else None))
+    blank = options.get("blank") or 0
+    columns = max(columns, blank + 1)  # a kernel may be pinned to any
+    draw = _arrays if max(elements(spec), columns) > 1000 else _small_arrays
     draft, matrices, weights = draw(loss, options.form, family, kind_of(loss, options), lead, columns, dtype, seed)
 
     def laid_out(matrix: Array) -> Array:
@@ -82,6 +90,7 @@ def build(spec: Spec, seed: int = 0) -> Case:
         labels = draft.labels if options.ignore is None else np.where(draft.ignored, options.ignore, draft.labels)
         inputs["target"] = labels.reshape(lead)
     inputs = {name: inputs[name] for name in (*stated.inputs, *filter(options.get, stated.optional))}
+    inputs = sequences.with_blank(inputs, blank) if blank else inputs
     narrowed = options.typed == "float32" and dtype == "float64"
     held = FLOAT32 if options.wide == "weights" or narrowed else FORMATS[dtype]
     by_class, by_row, positive = (np.ceil(each) if options.typed == "int" else held.round(each) for each in weights)
@@ -126,14 +135,16 @@ def _with_repeats(case: Case) -> Case:
 def _draw(
     loss: str, form: str, family: Family, kind: str, lead: tuple[int, ...], columns: int, dtype: str, seed: int
 ) -> _Drawn:
+    rows, frames = math.prod(lead), (family.frames or sequences.FRAMES) if LOSSES[loss].has_frames else 1
+
     def filled(suffix: str = "") -> Draft:
-        draft = Draft(f"{loss}/{family.name}{suffix}", seed, kind, (math.prod(lead), columns), FORMATS[dtype])
+        draft = Draft(f"{loss}/{family.name}{suffix}", seed, kind, (rows * frames, columns), FORMATS[dtype])
         family.fill(draft)
         return draft
 
     draft = filled()
     prediction = draft.rounded_prediction()
-    scales = ((columns, draft.weight_scale), (draft.rows, draft.weight_scale), (columns, 1))
+    scales = ((columns, draft.weight_scale), (rows, draft.weight_scale), (columns, 1))
     weights = [(0.25 + 3 * draft.uniform(length)) * scale for length, scale in scales]
     state = draft.random.bit_generator.state
 
@@ -144,6 +155,8 @@ def _draw(
         draft.random.bit_generator.state = state  # the same draw, whichever kind is asked for first
         if LOSSES[loss].head:
             return layer.layer_inputs(draft, family.features)
+        if LOSSES[loss].has_frames:
+            return sequences.sequence_inputs(draft, LOSSES[loss].forms[form], rows)
         if not target:
             return {"prediction": prediction}
         dense = draft.rounded_target(target in ("soft", "log"), target == "log", FLOAT32 if wide else None)

@@ -9,6 +9,7 @@ from ..losses.loss import Domain, Form
 from ..model.case import Case
 from ..model.formats import FLOAT32, Array, Format
 from .draft import VALUES, Draft
+from .sequences import flaw
 
 
 def values_for(form: Form, draft: Draft, another: Callable[[str], Draft], wide: bool = False) -> dict[str, Array]:
@@ -42,7 +43,9 @@ def inside(domain: Domain, array: Array, format: Format) -> Array:
 
 def holds(case: Case) -> bool:
     """Whether a case that was changed since it was drawn is still inside its loss's domains."""
-    inputs = LOSSES[case.loss].forms[case.options.form].inputs
+    if LOSSES[case.loss].has_frames:
+        return not flaw(case)
+    inputs = case.form.inputs
     plain = {name: each.domain for name, each in inputs.items() if each.domain.kind == VALUES and name in case.inputs}
     arrays = ((domain, np.moveaxis(case.inputs[name], case.options.axis, -1)) for name, domain in plain.items())
     return all(

@@ -25,7 +25,7 @@ def kind_of(loss: str, options: Options) -> str:
     if stated.target == VALUES:
         return VALUES
     prediction = stated.forms[options.form].prediction.domain.kind if options.activation == "none" else "logits"
-    return f"{'class' if stated.has_classes else 'binary'} {prediction}"
+    return f"{'class' if stated.has_classes or stated.has_frames else 'binary'} {prediction}"
 
 
 class Draft:
@@ -52,6 +52,10 @@ class Draft:
         self.ignored = self.by_row([False, True, True, False, False, True, False])[:, 0]
         self.weight_scale, self.upstream = 1.0, UPSTREAM
         self.memory = "contiguous"
+        # For sequences: the frames and the labels of each, which repeat through the batch.
+        self.lengths: list[int] = []
+        self.targets: list[list[int]] = []
+        self.pads_with_blanks = False
         self._prediction: Array | None = None
 
     def uniform(self, *shape: int) -> Array:
@@ -131,6 +135,7 @@ class Family(NamedTuple):
     reach: float = 0.0  # the magnitude that a loss's domain must hold; infinite for infinities and NaN
     activated: bool = False  # whether it also goes through an activation
     features: int = 0  # of a linear layer's input; a family that sets this is only for losses with such a layer
+    frames: int = 0  # of each row; a family that sets this is only for losses over sequences
     unpadded: Family | None = None  # without its padding, for a call that has no ignore index
 
 

@@ -48,7 +48,7 @@ def _fewer_options(case: Case) -> Iterator[Case]:
 
 def _fewer_elements(case: Case) -> Iterator[Case]:
     loss = LOSSES[case.loss]
-    lengths: dict[Any, int] = loss.lengths(case.inputs) or dict(enumerate(case.prediction.shape))
+    lengths: dict[Any, int] = case.lengths or dict(enumerate(case.prediction.shape))
     for axis, length in lengths.items():
         every = np.arange(length)
         cuts = [every[: length // 2], every[length // 2 :]]
@@ -60,11 +60,14 @@ def _fewer_elements(case: Case) -> Iterator[Case]:
 
 def _keeping_named(case: Case, axis: str, kept: Array) -> Case | None:
     """The case with only these positions along a named axis, in every input that has it."""
-    axes = {**LOSSES[case.loss].axes, "weight": {"class": ("classes",), "row": ("rows",)}.get(case.options.weights, ())}
+    axes = {**case.form.axes, "weight": {"class": ("classes",), "row": ("rows",)}.get(case.options.weights, ())}
     inputs = {
         name: array.take(kept, axes[name].index(axis)) for name, array in case.inputs.items() if axis in axes[name]
     }
-    if axis == "classes" and case.labelled:
+    for name, stated in case.form.inputs.items():
+        if stated.counts == axis:
+            inputs[name] = np.searchsorted(kept, case.inputs[name])
+    if axis == "classes":
         if len(kept) < 2 or (labels := _renumbered(case, kept)) is None:
             return None
         inputs["target"] = labels

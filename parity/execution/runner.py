@@ -82,14 +82,16 @@ class Runner:
             self.pool.stop()  # their queues hold answers that nobody will collect
             raise
 
-    def _find_route(self, spec: Spec, modes: tuple[Mode, ...], on_jax: bool) -> tuple[list[_Target], list[Gap]]:
+    def _find_route(self, case: Planned) -> tuple[list[_Target], list[Gap]]:
         """Where cases with these options run, and where they do not."""
-        targets, gaps = [], []
+        spec, targets, gaps = case.spec, [], []
         for name in self.implementations:
             adapter = self.pool.adapters[name]
-            if adapter.compiles_each_shape and not on_jax:
+            if adapter.compiles_each_shape and not case.on_jax:
                 continue
             lack = adapter.unsupported(spec, self.pool.versions(name))
+            is_spared = adapter.compiles_each_shape and not case.eager_on_jax
+            modes = [mode for mode in case.modes if not (is_spared and mode == "eager")]
             for device, mode in product(self.devices, modes):
                 if mode in adapter.modes and device in adapter.devices:
                     gap = partial(Gap, name, spec.loss, spec.dtype, mode, device)
@@ -117,8 +119,9 @@ class Runner:
         yield batch
 
     def _jobs(self, case: Planned, turn: int) -> Iterator[_Job]:
-        spec, modes, on_jax = case.spec, case.modes, case.on_jax
-        targets, gaps = self._route(spec._replace(family="pipeline" * (spec.family == "pipeline")), modes, on_jax)
+        spec = case.spec
+        of_any_family = spec._replace(family="pipeline" * (spec.family == "pipeline"))
+        targets, gaps = self._route(case._replace(spec=of_any_family))
         self.gaps.update(gaps)
         if not targets:
             return

@@ -8,6 +8,7 @@ from ..adapters.base import Adapter
 from ..cases import space
 from ..cases.build import FAMILIES
 from ..ledger import EXAMPLES
+from ..losses import LOSSES
 from ..model.case import Spec
 from ..model.versions import NEWEST
 from .lots import by_lot, meeting_each, option_values
@@ -52,6 +53,14 @@ def is_for_jax(spec: Spec) -> bool:
     if FAMILIES[spec.family].group == "crossed":
         return spec.options.layout == "matrix"
     return (spec.family, spec.dtype) == ("batch", "float32")
+
+
+def is_eager_on_jax(spec: Spec) -> bool:
+    """JAX compiles a loop over frames anew in each eager call, so the other families get only the compiled one."""
+    if spec.family not in FAMILIES or not LOSSES[spec.loss].has_frames:
+        return True
+    as_plain = spec._replace(options=spec.options._replace(own=()))
+    return (spec.family, spec.dtype) == ("ordinary", "float32") and _is_plain(as_plain)
 
 
 def is_compiled(spec: Spec) -> bool:

@@ -153,6 +153,7 @@ def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", /, 
         inputs["pos_weight"] = format.round(settings.pop("positive"))
     usual = Options(next(iter(LOSSES[loss].forms)), "class", "mean", pos_weight="pos_weight" in inputs)
     options = usual.but(**settings)
+    inputs |= {name: np.array(given[name], int) for name in LOSSES[loss].forms[options.form].integers}
     if has_labels(loss, options):
         inputs["target"] = np.array(given["target"])
     return Case(loss, "", options, dtype, inputs, upstream=np.ones(1))

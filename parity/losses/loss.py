@@ -40,6 +40,7 @@ class Role(Enum):
     DIFFERENTIABLE = "its gradient is checked"
     FIXED = "numbers that are held fixed, such as a target"
     LABELS = "class numbers, which the formula gets as one-hot rows"
+    INTEGERS = "whole numbers that the formula gets as they are, such as lengths"
 
 
 class Input(NamedTuple):
@@ -47,9 +48,10 @@ class Input(NamedTuple):
     domain: Domain
     axes: tuple[str, ...] = ()  # their names, in a loss whose inputs differ in shape
     optional: bool = False  # a call has it, by keyword, only if the option of its name is set
+    counts: str = ""  # for lengths, the axis along which each says where a row's padding starts
 
-    def along(self, *axes: str, optional: bool = False) -> Input:
-        return self._replace(axes=axes, optional=optional)
+    def along(self, *axes: str, optional: bool = False, counts: str = "") -> Input:
+        return self._replace(axes=axes, optional=optional, counts=counts)
 
 
 def differentiable(domain: Domain) -> Input:
@@ -61,6 +63,8 @@ def fixed(domain: Domain) -> Input:
 
 
 LABELS = Input(Role.LABELS, CLASSES)
+SEQUENCES = Input(Role.INTEGERS, Domain("sequences", step=1.0))  # of labels, for a prediction that has frames
+LENGTHS = Input(Role.INTEGERS, COUNTS)
 
 
 class Form:
@@ -72,6 +76,13 @@ class Form:
         self.differentiable = tuple(name for name, each in inputs.items() if each.role is Role.DIFFERENTIABLE)
         numbers = {name: each for name, each in inputs.items() if each.role is not Role.LABELS}
         self.continuous = tuple(name for name, each in numbers.items() if not each.domain.step)
+        self.integers = tuple(name for name, each in inputs.items() if each.role is Role.INTEGERS)
+        self.axes = {name: each.axes for name, each in inputs.items() if each.axes}
+
+    def lengths(self, inputs: Mapping[str, Array]) -> dict[str, int]:
+        """Of the named axes, in these inputs."""
+        shapes = (zip(axes, inputs[name].shape) for name, axes in self.axes.items() if name in inputs)
+        return {axis: length for shape in shapes for axis, length in shape}
 
 
 class Per(Enum):
@@ -100,7 +111,7 @@ class Loss:
 
     @cached_property
     def _stated(self) -> Mapping[str, Input]:
-        """Its forms have the same inputs, but for their domains."""
+        """Its forms have the same inputs, but for their domains and the order of their axes."""
         return next(iter(self.forms.values())).inputs
 
     @cached_property
@@ -115,12 +126,7 @@ class Loss:
     @cached_property
     def axes(self) -> dict[str, tuple[str, ...]]:
         """By input. It is empty if they all have one shape."""
-        return {name: each.axes for name, each in self._stated.items() if each.axes}
-
-    def lengths(self, inputs: Mapping[str, Array]) -> dict[str, int]:
-        """Of the named axes, in these inputs."""
-        shapes = (zip(axes, inputs[name].shape) for name, axes in self.axes.items() if name in inputs)
-        return {axis: length for shape in shapes for axis, length in shape}
+        return next(iter(self.forms.values())).axes
 
     @cached_property
     def target(self) -> str:
@@ -131,6 +137,11 @@ class Loss:
     @cached_property
     def has_classes(self) -> bool:
         return self.target in (CLASSES.kind, DISTRIBUTIONS.kind)
+
+    @cached_property
+    def has_frames(self) -> bool:
+        """Whether each row is a sequence of predictions, and its target a sequence of labels."""
+        return self.target == SEQUENCES.domain.kind
 
     @cached_property
     def by_row(self) -> bool:

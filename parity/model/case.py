@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import ParityError
 from ..losses import LOSSES
+from ..losses.loss import Form
 from ..worker.wire import Mode
 from .formats import FORMATS, Array, Format
 from .products import product
@@ -158,9 +159,18 @@ class Case(NamedTuple):
         return self.inputs.get("pos_weight")
 
     @property
+    def form(self) -> Form:
+        return LOSSES[self.loss].forms[self.options.form]
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        """Of its named axes, if it has any."""
+        return self.form.lengths(self.inputs)
+
+    @property
     def differentiable(self) -> tuple[str, ...]:
         """The inputs whose gradients are checked, the first input first."""
-        return tuple(name for name in LOSSES[self.loss].forms[self.options.form].differentiable if name in self.inputs)
+        return tuple(name for name in self.form.differentiable if name in self.inputs)
 
     @property
     def head(self) -> Case:
@@ -192,9 +202,18 @@ class Case(NamedTuple):
         return np.asarray(self.target != self.options.ignore)
 
     @property
+    def labels_counted(self) -> Array:
+        """For a target of sequences, the labels that are not padding."""
+        return np.asarray(np.arange(self.target.shape[1]) < self.inputs["target_lengths"][:, None])
+
+    @property
     def classes(self) -> int:
-        loss = LOSSES[self.loss]
-        return loss.lengths(self.inputs)["classes"] if loss.axes else int(self.prediction.shape[self.options.axis])
+        return self.lengths["classes"] if self.form.axes else int(self.prediction.shape[self.options.axis])
+
+    def spread(self, by_row: Array) -> Array:
+        """One value for each row, so that it broadcasts to the prediction with its classes last."""
+        axes = self.form.prediction.axes
+        return by_row.reshape([-1 if axis == "rows" else 1 for axis in axes]) if axes else by_row[..., None]
 
     def but(self, **changes: Any) -> Case:
         """A copy with these fields, inputs or options changed. None takes an input away."""

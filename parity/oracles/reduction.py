@@ -55,6 +55,8 @@ def _fold_divisor(case: Case, rules: Rules) -> float:
 
 def value_shape(case: Case, rules: Rules) -> tuple[int, ...]:
     """Before the sum or mean."""
+    if case.form.axes:
+        return (case.lengths["rows"],)
     shape = list(case.prediction.shape)
     if LOSSES[case.loss].by_row or _folds(case, rules):
         del shape[case.options.axis]
@@ -170,7 +172,7 @@ def backward(case: Case, rules: Rules, local: Estimate) -> Estimate:
         if not count and math.isnan(rules.empty_mean):  # 0/0 has no gradient: 0 and NaN both do
             local = local.allowing(NAN * (case.kept[..., None] if case.labelled else True))
     slope = np.asarray(slope)
-    return _scaled(case, rules, local, slope[..., None] if LOSSES[case.loss].by_row else slope, error)
+    return _scaled(case, rules, local, case.spread(slope) if LOSSES[case.loss].by_row else slope, error)
 
 
 def _scaled(case: Case, rules: Rules, local: Estimate, slope: Array, error: float) -> Estimate:

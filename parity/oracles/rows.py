@@ -16,6 +16,7 @@ from .derived import DERIVED, Operands
 from .estimate import MULTIPLIER, Rules, Terms
 from .jitter import Noise, jittered
 from .measured import Arrays, measured
+from .paths import summed_over_paths
 
 AT_ONCE = 1 << 17  # elements of nudged draws that go through a formula together
 
@@ -37,6 +38,8 @@ def dense_target(case: Case) -> Array:
 
 
 def unreduced(case: Case, rules: Rules) -> Terms:
+    if LOSSES[case.loss].has_frames:
+        return summed_over_paths(case, rules)
     form = LOSSES[case.loss].forms[case.options.form]
     formula = rules.formula or form.formula
     terms = _derived(case, formula, rules) if formula in DERIVED else _measured(case, form, formula, rules)

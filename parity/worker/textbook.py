@@ -58,9 +58,10 @@ def _reduced(stated: Loss, form: str, options: dict[str, Any], **inputs: Array) 
     activate, reduction = ACTIVATIONS[keywords.pop("activation", "none")], keywords.pop("reduction", "none")
 
     shape, kept = inputs[first].shape, np.array(True)
-    classes = stated.lengths(inputs).get("classes", shape[axis])
+    classes = stated.forms[form].lengths(inputs).get("classes", shape[axis])
     inputs = {name: np.moveaxis(each, axis, -1) if each.shape == shape else each for name, each in inputs.items()}
-    if "target" in inputs and inputs["target"].shape != inputs[first].shape:  # labels
+    inputs.update({name: inputs[name].astype(int) for name in stated.forms[form].integers})
+    if stated.has_classes and inputs["target"].shape != inputs[first].shape:  # labels
         labels = inputs["target"]
         kept = labels != keywords.pop("ignore", None)
         inputs["target"] = (labels[..., None] == np.arange(classes)).astype(labels.dtype)

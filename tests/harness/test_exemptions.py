@@ -71,13 +71,17 @@ def spoiled_forms(outcome):
     yield Outcome(error="crash")
 
 
+def is_derived(case):
+    return case.head.form.formula in DERIVED or LOSSES[case.loss].has_frames
+
+
 def least_scale(case):
     """A measured loss's terms may cancel, and its value is only as accurate as they are.
 
     Those of a sum are its weighted rows, and those of a loss of differences are distances.
     """
     stated = LOSSES[case.head.loss]
-    if stated.forms[case.options.form].formula in DERIVED:
+    if is_derived(case):
         return 1
     spread = np.ptp([case.inputs[name] for name in stated.inputs], 0)
     term = np.linalg.norm(spread, axis=-1).max(initial=1) if stated.of_differences else 1
@@ -197,7 +201,9 @@ def test_no_budget_holds_any_number(implementation):
     for case in general_cases():
         if not adapter.unsupported(case.spec, NEWEST):
             design = judge.design(Subject(case))
-            is_measured = LOSSES[case.head.loss].forms[case.options.form].formula not in DERIVED
+            is_measured = not is_derived(case)
+            # Half precision may round log-probabilities by whole nats, and so decide which path is the likeliest.
+            is_measured |= LOSSES[case.loss].has_frames and case.format.half
             for name, span in design.whole().items():
                 scale = least_scale(case) if name == VALUE else gradient_scale(case, name)
                 scale = 1e13 if case.family.startswith("huge") else scale

@@ -37,7 +37,12 @@ def case_of(loss, family, dtype="float32", **options):
 
 
 def arguments(case):
-    return {name: dense_target(case) if name == "target" else array for name, array in case.inputs.items()}
+    is_dense = "target" in case.inputs and not LOSSES[case.loss].has_frames
+    return {**case.inputs, "target": dense_target(case)} if is_dense else dict(case.inputs)
+
+
+def widened(array):
+    return array.astype(np.longdouble) if array.dtype.kind == "f" else array
 
 
 def own_settings(loss):
@@ -69,7 +74,7 @@ def test_each_formula_is_stable(loss, form):
     for family in (name for name in families if takes(name, loss, options, "float64")):
         case = case_of(loss, family, "float64", form=form)
         with np.errstate(all="ignore"):
-            wide = LOSSES[loss].forms[form].formula(**{k: v.astype(np.longdouble) for k, v in arguments(case).items()})
+            wide = LOSSES[loss].forms[form].formula(**{k: widened(v) for k, v in arguments(case).items()})
             wide = np.where(np.isinf(wide.astype(float)), wide.astype(float), wide)  # exp overflows float64 first
         value = expect(case, [ruling(last_axis="keep")]).whole()["value"]
         assert passes(wide, value._replace(budget=value.budget / 2)), family

@@ -30,7 +30,7 @@ def test_quick_has_every_loss_dtype_and_kind_of_family():
 
 def test_quick_has_enough_checks():
     counts = Counter()
-    for spec, _, on_jax, _ in QUICK:
+    for spec, _, on_jax, *_ in QUICK:
         if spec.family not in (*SPOILERS, "transposed", "sliced"):
             runnable = (name for name, adapter in ADAPTERS.items() if on_jax or adapter.backend != "jax")
             counts.update(name for name in runnable if not ADAPTERS[name].unsupported(spec, NEWEST))
@@ -157,7 +157,9 @@ def test_keras_2_is_asked_what_keras_3_is_asked():
     keras, old = ADAPTERS["keras-tensorflow"], Versions({"keras": "2.15.0", "tensorflow": "2.15.1"})
     shared = [case.spec for case in QUICK if case.spec.family == "ordinary" and not keras.unsupported(case.spec, old)]
     classes = [spec for spec in shared if spec.options.entry == "class"]
-    assert {(spec.loss, spec.dtype) for spec in classes} == {(loss, dtype) for loss in keras.table for dtype in FORMATS}
+    losses = {case.spec.loss for case in QUICK if keras.unsupported(case.spec, old) not in ("this loss", "layers")}
+    assert losses > {"mse", "cross_entropy"}
+    assert {(spec.loss, spec.dtype) for spec in classes} == set(product(losses, FORMATS))
     assert not any("dtype" in keras.call(spec).settings for spec in classes)
 
 

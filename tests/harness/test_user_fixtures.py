@@ -76,7 +76,7 @@ def test_it_meets_the_options_and_moves_no_other_case(save):
     assert [case for case in cases if case.spec.family != "fixture-mine"] == list(planned(Selection()))
     own = [case.spec for case in cases if case.spec.family == "fixture-mine"]
     assert {(spec.loss, spec.dtype) for spec in own} == {
-        (loss, dtype) for loss in LOSSES for dtype in FORMATS if not LOSSES[loss].head
+        (loss, dtype) for loss in LOSSES for dtype in FORMATS if not LOSSES[loss].axes
     }
     met = {setting for spec in own if spec.loss == "cross_entropy" for setting in spec.options.items()}
     assert met >= {("ignore", -100), ("smoothing", 0.1), ("weights", "class"), ("layout", "image"), ("target", "soft")}

@@ -13,7 +13,8 @@ from ..cause import K_TF, K_TORCH, KERAS, TORCH, Aspect, Remedy, Suspect, T, X, 
 
 def in_float32(case: Case) -> Case:
     """The case with every floating input rounded to float32."""
-    floating = (name for name in case.inputs if not (name == "target" and case.labelled))
+    whole = (*case.form.integers, *["target"] * case.labelled)
+    floating = (name for name in case.inputs if name not in whole)
     if case.whole and case.whole.weight is not None:  # a block's mean divides by the whole batch's weights
         case = case.but(whole=case.whole.but(weight=FLOAT32.round(case.whole.weight)))
     return case.but(**{name: FLOAT32.round(case.inputs[name]) for name in floating})

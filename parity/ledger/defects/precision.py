@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...losses import LOSSES
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
 from ...oracles.effect import Effect, Raises, ruling
@@ -52,7 +53,8 @@ def _past_the_last(case: Case) -> Array:
 
 
 def _casts_labels(case: Case) -> bool:
-    return case.labelled and in_half(case) and case.options.entry != "function"
+    has_labels = case.labelled or LOSSES[case.loss].has_frames
+    return has_labels and in_half(case) and case.options.entry != "function"
 
 
 def _level(case: Case) -> Array:

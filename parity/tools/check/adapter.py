@@ -82,5 +82,8 @@ class KernelAdapter(Adapter):
     def settings(self, spec: Spec) -> tuple[str, str]:
         return self.stock.settings(spec)
 
+    def supplied(self, case: Case) -> Case:
+        return self.stock.supplied(case)
+
     def inputs(self, case: Case) -> Inputs:
         return self.stock.inputs(case)

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...adapters import ADAPTERS
+from ...adapters.sequences import zero_padded
 from ...adapters.table import Row
+from ...cases.sequences import flaw
 from ...errors import ParityError, require_known
 from ...judging.judge import Judge
 from ...judging.subject import Subject
@@ -19,7 +21,7 @@ from ...oracles.estimate import MULTIPLIER
 from ...oracles.expectation import Span
 from ...worker.outputs import GRADIENT, VALUE, gradient_names
 from .objects import pins_of, stock_name
-from .stock import Stock, plain_call, spellings, stocks
+from .stock import Stock, arguments, spellings, stocks
 
 Keywords = dict[str, Any]
 MOST_BROADCAST = 1 << 26  # elements that broadcasting may add
@@ -50,13 +52,13 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
     keywords = pins_of(like, keywords)
     stock, options = _understood(stocks(public), keywords)
     keras, torch, names = stock.name.startswith("keras"), stock.name.startswith("torch"), LOSSES[stock.loss].inputs
-    if len(arrays) != len(names):
-        raise ParityError(f"expected takes the {' and the '.join(names)} by position, and all else by keyword")
-    call = plain_call(ADAPTERS[stock.implementations[0]], stock.loss, stock.bases[0])
-    assert call
-    named = dict(zip(call.arguments, arrays, strict=True))
+    if len(arrays) != len(taken := arguments(stock)):
+        raise ParityError(f"expected takes the {' and the '.join(taken)} by position, and all else by keyword")
+    named = dict(zip(taken, arrays, strict=True))
     if "c" in [as_array(each).dtype.kind for each in (*arrays, *map(keywords.get, LOSSES[stock.loss].optional))]:
         raise ParityError("expected takes real numbers only")
+    if LOSSES[stock.loss].has_frames:
+        return _of_sequences(stock, options, named, keywords, upstream)
     if LOSSES[stock.loss].axes:
         return _along_named_axes(stock, options, named, keywords, upstream)
     first, second, *others = (named[name] for name in names)
@@ -120,21 +122,49 @@ def _along_named_axes(
     loss, format = LOSSES[stock.loss], FORMATS[_dtype(as_array(next(iter(arrays.values()))))]
     optional = {name: values for name in loss.optional if (values := keywords.get(name)) is not None}
     inputs = {name: _with_its_digits(values, format) for name, values in (arrays | optional).items()}
-    lengths = loss.lengths(inputs)
-    for name, array in inputs.items():
-        if array.shape != tuple(lengths.get(axis) for axis in loss.axes[name]):
-            shapes = ", ".join(f"{each} {inputs[each].shape}" for each in inputs)
-            wanted = ", ".join(f"{each} ({', '.join(loss.axes[each])})" for each in inputs)
-            raise ParityError(f"the shapes are {shapes}, but expected takes {wanted}")
-    if not lengths["classes"]:
-        raise ParityError(f"{stock.loss} needs at least one class")
+    lengths = _fitting_lengths(Case(stock.loss, "", options, format.name, inputs))
     ignore = -100 if keywords.get("ignore_index") is None else keywords["ignore_index"]
     inputs["target"] = _labels(as_array(arrays["target"]), (lengths["rows"], lengths["classes"]), ignore)
     options = options.but(ignore=ignore, **dict.fromkeys(optional, True))
     if (weight := keywords.get("weight")) is not None:
         inputs["weight"] = _spread(_with_its_digits(weight, format), (lengths["classes"],), "weight")
         options = options.but(weights="class")
-    case = Case(stock.loss, "", options, format.name, inputs, np.ones(1))
+    return _as_expected(stock, Case(stock.loss, "", options, format.name, inputs, np.ones(1)), upstream)
+
+
+def _of_sequences(
+    stock: Stock, options: Options, arrays: dict[str, Any], keywords: Keywords, upstream: Any
+) -> Expected:
+    given = ADAPTERS[stock.implementations[0]].received(stock.loss, {k: as_array(v) for k, v in arrays.items()})
+    dtype = str(keywords.get("dtype") or _dtype(given["prediction"]))
+    require_known("dtype", [dtype], FORMATS)
+    inputs = {name: given[name] for name in LOSSES[stock.loss].inputs}
+    case = Case(stock.loss, "", options, dtype, inputs, np.ones(1))
+    rows = _fitting_lengths(case)["rows"]
+    if problem := flaw(case):
+        raise ParityError(problem)
+    if not np.isfinite(prediction := case.format.round(case.prediction)).all():
+        raise ParityError(f"expected takes only finite predictions for {stock.loss}")
+    case = zero_padded(case).but(prediction=prediction)
+    case = case.but(**{name: case.inputs[name].astype(np.int64) for name in case.form.integers})
+    if (weight := keywords.get("sample_weight")) is not None:
+        case = case.but(weights="row", weight=_spread(_with_its_digits(weight, case.format), (rows,), "weight"))
+    return _as_expected(stock, case, upstream)
+
+
+def _fitting_lengths(case: Case) -> dict[str, int]:
+    """Those of the named axes, on which its inputs must agree."""
+    inputs, axes, lengths = case.inputs, case.form.axes, case.lengths
+    if any(array.shape != tuple(map(lengths.get, axes[name])) for name, array in inputs.items()):
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in inputs.items())
+        wanted = ", ".join(f"{name} ({', '.join(axes[name])})" for name in inputs)
+        raise ParityError(f"the shapes are {shapes}, but expected takes {wanted}")
+    if not lengths["classes"]:
+        raise ParityError(f"{case.loss} needs at least one class")
+    return lengths
+
+
+def _as_expected(stock: Stock, case: Case, upstream: Any) -> Expected:
     whole, outputs = _answer(stock, case, upstream), gradient_names(case.differentiable)
     gradients = {name: whole[output].exact for name, output in outputs.items()}
     budgets = {name: whole[output].budget for name, output in outputs.items()}

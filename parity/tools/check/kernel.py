@@ -24,7 +24,7 @@ from .interpreted import is_small
 from .judge import beside_stock, raised, wanted
 from .pinning import Pins
 from .plan import Plan
-from .stock import Stock, plain_call, stocks
+from .stock import Stock, arguments, plain_call, stocks
 
 SOFT, PADDING, STRIDES = "soft-targets", "padding", "strides"
 SECOND_BACKWARD = "second-backward"  # an in-place kernel scales the one gradient that it has stored
@@ -70,7 +70,7 @@ class Kernel:
         self.adapter = pool.adapters[KERNEL] = KernelAdapter(
             pool.adapters[self.stock],
             self.like,
-            len(LOSSES[self.stocks[0].loss].inputs),
+            len(arguments(self.stocks[0])),
             loader,
             [*without, *[SECOND_BACKWARD] * declared.in_place],
             declared,

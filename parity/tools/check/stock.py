@@ -38,7 +38,8 @@ def plain_call(adapter: Adapter, loss: str, options: Options) -> Call | None:
     if not usable or adapter.unsupported(spec, NEWEST):
         return None
     call = adapter.call(spec)
-    return call if set(call.arguments) == set(LOSSES[loss].inputs) and not call.context else None
+    is_straight = all(each.isidentifier() for each in call.arguments) and not call.parameters
+    return call if is_straight and not call.context else None
 
 
 @cache
@@ -62,6 +63,11 @@ def stocks(like: str) -> list[Stock]:
         like = in_module
     require_known("stock function", [like], names())
     return [stock for (name, _), stock in _stocks().items() if name == like]
+
+
+def arguments(stock: Stock) -> tuple[str, ...]:
+    """The arrays that it takes by position."""
+    return ADAPTERS[stock.implementations[0]].call(Spec(stock.loss, "", stock.bases[0], "float32")).arguments
 
 
 def spellings(stock: Stock) -> Iterator[tuple[Options, dict[str, str]]]:

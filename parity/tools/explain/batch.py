@@ -112,6 +112,10 @@ def further_roles(loss: str | None, count: int) -> list[str]:
     require_known("loss", [loss] if loss else [], LOSSES)
     if loss and (head := LOSSES[loss].head):
         raise ParityError(f"explain does not take {loss}: give it the layer's output, with the loss {head}")
+    if loss and LOSSES[loss].axes:
+        raise ParityError(
+            f"explain does not take {loss}, whose inputs differ in shape: `parity.expected` gives its value"
+        )
     if loss is None and count:
         raise ParityError(f"a loss of {count + 2} arrays cannot be guessed: name it with --loss")
     inputs = LOSSES[loss or "mse"].inputs
