@@ -17,6 +17,12 @@ SPARSE = Row("sparse_categorical_crossentropy", "SparseCategoricalCrossentropy",
 DENSE = Row("categorical_crossentropy", "CategoricalCrossentropy", _ENTROPY)
 BINARY = Row("binary_crossentropy", "BinaryCrossentropy", _ENTROPY)
 
+
+def _named(*options: str) -> dict[str, str]:
+    """Options whose keywords have the same names."""
+    return {option: option for option in options}
+
+
 TABLE: Table = {
     "cross_entropy": lambda options: SPARSE if options.target == "hard" else DENSE,
     "nll": SPARSE,
@@ -31,8 +37,20 @@ TABLE: Table = {
     "cosine_similarity": Row("cosine_similarity", "CosineSimilarity"),
     "ctc": Row("ctc", "CTC", taking("logits"), versions=("keras>=3.1",)),
     "poisson": Row("poisson", "Poisson", taking("rates")),
+    "dice": Row("dice", "Dice", taking("probs"), {"axis": "axis"}, versions=("keras>=3.2",)),
+    "tversky": Row("tversky", "Tversky", taking("probs"), _named("alpha", "beta", "axis"), versions=("keras>=3.3",)),
 }
 REDUCTIONS = {"none": "none", "sum": "sum", "count_mean": "mean", "weighted_mean": "mean_with_sample_weight"}
+POOLS_ALONG_AN_AXIS = {"dice": "3.4", "tversky": "3.8"}  # from these releases
+SAMPLE_AXES = {"matrix": (1,), "sequence": (1, 2), "grid": (1, 2, 3)}  # by layout
+
+
+def _axis(spec: Spec) -> int | tuple[int, ...] | None:
+    """None leaves the keyword out. That is the last axis or, for a loss that pools, every axis."""
+    options = spec.options
+    if not LOSSES[spec.loss].pools:
+        return None if options.axis == -1 else options.axis
+    return {"batch": None, "row": options.axis, "sample": SAMPLE_AXES.get(options.layout)}[options.pool]
 
 
 def _own_dtype(spec: Spec) -> bool:
@@ -56,6 +74,8 @@ class Keras(Adapter):
         yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
         yield options.reduction in ("count_mean", "weighted_mean") and versions.meet("keras<3.7"), "such a reduction"
         yield sparse and options.smoothing and versions.meet("keras<3.16"), "label smoothing for the sparse loss"
+        if LOSSES[spec.loss].pools and options.pool != "batch":
+            yield versions.meet(f"keras<{POOLS_ALONG_AN_AXIS[spec.loss]}"), "an axis for this loss"
         if versions.meet("keras<3"):
             unbatched = options.layout == "vector" and (options.ignore is not None or options.activation == "softmax")
             yield unbatched, "ignore_class and softmax without a batch axis"
@@ -112,7 +132,7 @@ class Keras(Adapter):
             prediction = written(f"keras.activations.{options.activation}", (prediction,), axis)
         keywords = self.form_keywords(spec) | given(
             ignore_class=self.number(options.ignore, spec),
-            axis=options.axis != -1 and options.axis,
+            axis=_axis(spec),
             label_smoothing=self.number(options.smoothing or None, spec),
         )
         keywords |= self.own_keywords(spec)

@@ -46,6 +46,7 @@ def specs(loss: str, family: str, options: Options, dtype: str, allowed: Callabl
         raise ParityError(f"there are no large inputs for {loss}, whose inputs differ in shape")
     if options.form == "probs" and LOSSES[loss].has_classes:
         return []
+    options = options.but(pool="row")  # the reference takes a large case a few rows at a time
     (rows, columns), reduces = shape_of(family), options.reduction != "none"
     padded = [options.but(ignore=-100)] * (reduces and has_labels(loss, options))
     found = [spec for each in (*padded, options) if allowed(spec := Spec(loss, family, each, dtype))][:1]

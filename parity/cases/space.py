@@ -85,7 +85,7 @@ def storage_rows(loss: str, base: Options) -> Iterator[Options]:
         "target": rank - has_labels(loss, base),
         **{name: len(each) if name in stated.inputs or base.get(name) else 0 for name, each in stated.axes.items()},
         "weight": weights if base.weights != "none" else int(base.pos_weight),
-        "upstream": rank - stated.by_row if base.reduction == "none" else 0,
+        "upstream": rank - stated.by_row if base.reduction == "none" and base.pool == "row" else 0,
     }
     for name in edges(loss)["storage"]:
         layout, _, array = name.partition(":")
@@ -95,6 +95,14 @@ def storage_rows(loss: str, base: Options) -> Iterator[Options]:
 
 def plainest(loss: str) -> Options:
     return Options().but(**{name: values[0] for name, values in factors(loss).items()})
+
+
+def _can_pool(options: Options) -> bool:
+    """Whether the layout has such pools, and the weights give one number to each."""
+    by_row = options.weights in ("row", "column")
+    if options.pool == "batch":
+        return options.axis == -1 and not by_row
+    return options.axis == -1 and axes(options.layout) > 1 and not (by_row and axes(options.layout) > 2)
 
 
 def coherent(loss: str, options: Options) -> bool:
@@ -111,6 +119,7 @@ def coherent(loss: str, options: Options) -> bool:
         (options.typed != "usual" and not retyped.get(options.typed, numbers or weighted or options.ignore is not None))
         or (options.wide == "weights" and not weighted)
         or (options.layout != "matrix" and LOSSES[loss].axes)
+        or (options.pool != "row" and not _can_pool(options))
         or (options.weights == "class" and LOSSES[loss].by_row and not LOSSES[loss].over_classes)
         or (options.wide == "targets" and "target" not in LOSSES[loss].inputs)
         or (options.wide == "targets" and (labelled or options.target_dtype != "natural"))

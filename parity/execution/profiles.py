@@ -42,6 +42,7 @@ CROSSED_TOGETHER = frozenset(
         "smoothing",
         "activation",
         "constant",
+        "pool",
     ]
 )
 

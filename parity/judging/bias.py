@@ -57,7 +57,9 @@ def allowed_in(case: Case, design: Expectation) -> float:
 
 
 def over_rows(case: Case, observation: Observation, design: Expectation) -> Bias | None:
-    """In one case of many ordinary rows."""
+    """In one case of many ordinary rows. Those of one pool share the roundings of its sums, which do not cancel."""
+    if case.options.pool == "batch":
+        return None
     for output, span in design.whole().items():
         if span.exact.size > PARTS:
             seen, exact = np.array_split(observation.outputs[output], PARTS), np.array_split(span.exact.ravel(), PARTS)

@@ -148,6 +148,11 @@ class Loss:
         return self.per is Per.ROW
 
     @cached_property
+    def pools(self) -> bool:
+        """Whether one value may come from several rows, as pooling.py says."""
+        return "pool" in self.options
+
+    @cached_property
     def summed(self) -> bool:
         return self.per is Per.TERM
 

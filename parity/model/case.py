@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import ParityError
 from ..losses import LOSSES
 from ..losses.loss import Form
+from ..losses.pooling import pooled_shape
 from ..worker.wire import Mode
 from .formats import FORMATS, Array, Format
 from .products import product
@@ -42,6 +43,7 @@ class Options(NamedTuple):
     typed: str = "usual"
     wide: str = "none"
     storage: str = "contiguous"
+    pool: str = "row"
 
     @property
     def axis(self) -> int:
@@ -173,10 +175,19 @@ class Case(NamedTuple):
         return tuple(name for name in self.form.differentiable if name in self.inputs)
 
     @property
-    def head(self) -> Case:
-        """For a loss of a linear layer's output, the case of that output. Any other case is its own head."""
-        if not (loss := LOSSES[self.loss].head):
+    def pooled(self) -> Case:
+        """The same case, with a row for each value of the loss."""
+        if self.options.pool == "row":
             return self
+        shape = pooled_shape(self.prediction.shape, self.options.pool)
+        inputs = {name: self.inputs[name].reshape(shape) for name in LOSSES[self.loss].inputs}
+        return self.but(**inputs, pool="row", layout="matrix" if len(shape) > 1 else "vector")
+
+    @property
+    def head(self) -> Case:
+        """For a loss of a linear layer's output, the case of that output. Any other case's head is itself, pooled."""
+        if not (loss := LOSSES[self.loss].head):
+            return self.pooled
         inputs = dict(self.inputs)
         with np.errstate(all="ignore"):
             logits = product(inputs.pop("hidden"), inputs.pop("linear_weight").T) + inputs.pop("linear_bias", 0)

@@ -11,7 +11,7 @@ import numpy as np
 from ..losses import LOSSES
 from ..model.case import Case
 from ..model.formats import FLOAT32, Array
-from ..worker.outputs import VALUE, gradient_names
+from ..worker.outputs import GRADIENT, VALUE, gradient_names
 from .blocks import blocks, in_parallel, is_split
 from .effect import Effect
 from .estimate import MULTIPLIER, Estimate, Rules, Terms
@@ -33,6 +33,10 @@ class _Block(NamedTuple):
 
 @np.errstate(all="ignore")
 def expect(case: Case, effects: Sequence[Effect] = ()) -> Expectation:
+    if case.options.pool != "row":  # pooling keeps the order of the elements, so only the gradient's shape differs
+        pooled = expect(case.pooled, effects)
+        gradient = pooled.types[GRADIENT]._replace(shape=case.prediction.shape)
+        return pooled._replace(types=pooled.types | {GRADIENT: gradient})
     if case.family == "pipeline":
         restated, rules = ruled(case, effects)
         trained_terms = trained(restated, rules)

@@ -14,6 +14,7 @@ from autograd.extend import defvjp, primitive
 from ..losses import LOSSES
 from ..losses.derivatives import PullBack, differentiated
 from ..losses.loss import Array, Formula, Loss
+from ..losses.pooling import pooled_shape
 from ..losses.steps import log_softmax
 
 # As in every framework, the slope is taken from the rounded output.
@@ -57,6 +58,8 @@ def _reduced(stated: Loss, form: str, options: dict[str, Any], **inputs: Array) 
     class_weight, weight = keywords.pop("class_weight", 1), keywords.pop("row_weight", 1)
     activate, reduction = ACTIVATIONS[keywords.pop("activation", "none")], keywords.pop("reduction", "none")
 
+    if pool := keywords.pop("pool", ""):
+        inputs = {name: np.reshape(each, pooled_shape(each.shape, pool)) for name, each in inputs.items()}
     shape, kept = inputs[first].shape, np.array(True)
     classes = stated.forms[form].lengths(inputs).get("classes", shape[axis])
     inputs = {name: np.moveaxis(each, axis, -1) if each.shape == shape else each for name, each in inputs.items()}

@@ -274,7 +274,7 @@ def ordinary(loss, form):
 @pytest.mark.xdist_group("explain")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    "loss,form", [(name, form) for name, loss in LOSSES.items() for form in loss.forms if not loss.axes]
+    "loss,form", [(name, form) for name, loss in LOSSES.items() for form in loss.forms if not (loss.axes or loss.pools)]
 )
 def test_every_loss_s_usual_calls_give_what_the_ledger_says(pool, need, loss, form, weighted):
     need("torch", "keras-tensorflow")

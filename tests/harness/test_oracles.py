@@ -33,7 +33,7 @@ FORMS = [(loss, form) for loss in LOSSES for form in LOSSES[loss].forms]
 
 
 def case_of(loss, family, dtype="float32", **options):
-    return build(Spec(loss, family, space.plainest(loss).but(**options), dtype))
+    return build(Spec(loss, family, space.plainest(loss).but(**options), dtype)).pooled
 
 
 def arguments(case):

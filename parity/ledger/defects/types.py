@@ -10,6 +10,7 @@ def _numpy_number(case: Case) -> bool:
     """In a function: a Keras loss class casts its result."""
     options = case.options
     given = options.smoothing or options.constant or (case.loss == "cosine_similarity" and options.get("eps"))
+    given = given or any(options.get(name) is not None for name in ("alpha", "beta", "gamma"))
     return bool(given and options.typed in ("float32", "float64") and options.entry in ("function", "variant"))
 
 
@@ -40,7 +41,7 @@ DEFECTS = (
     ),
     defect(
         "numpy-number-returns-float32",
-        "With a NumPy number as `label_smoothing`, `delta` or `epsilon`, "
+        "With a NumPy number as `label_smoothing`, `delta`, `epsilon`, `alpha`, `beta` or `gamma`, "
         "a function can return float32 for half precision.",
         (*KERAS, OPTAX),
         lambda case: _numpy_number(case) and case.format.half,

@@ -61,6 +61,8 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         return _of_sequences(stock, options, named, keywords, upstream)
     if LOSSES[stock.loss].axes:
         return _along_named_axes(stock, options, named, keywords, upstream)
+    if LOSSES[stock.loss].pools and keywords.get("axis") != -1:
+        return _pooled(public, named, keywords, upstream)
     first, second, *others = (named[name] for name in names)
     given, target = as_array(first), as_array(second)
     if given.ndim == 0:
@@ -113,6 +115,27 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         exact, budget = _gathered(exact, budget, prediction.shape if name == names[0] else shapes[name], format)
         gradients[name], budgets[name] = exact.reshape(shapes[name]), budget.reshape(shapes[name])
     return Expected(whole[VALUE].exact, gradients[names[0]], whole[VALUE].budget, budgets[names[0]], gradients, budgets)
+
+
+def _pooled(like: str, arrays: dict[str, Any], keywords: Keywords, upstream: Any) -> Expected:
+    """The axes that the loss adds up, by default all, are made into one last axis."""
+    prediction, target = as_array(arrays["prediction"]), as_array(arrays["target"])
+    if prediction.shape != target.shape:
+        raise ParityError(f"the target has shape {target.shape}, and the prediction {prediction.shape}")
+    axis, every = keywords.get("axis"), tuple(range(prediction.ndim))
+    try:
+        pooled = every if axis is None else sorted({every[each] for each in np.atleast_1d(axis)})
+    except IndexError, TypeError:
+        raise ParityError(f"a prediction of shape {prediction.shape} has no axis {axis}") from None
+    kept = tuple(each for each in every if each not in pooled)
+    moved = {name: as_array(each).transpose(*kept, *pooled) for name, each in arrays.items()}
+    shape = moved["prediction"].shape
+    rows = (each.reshape(*shape[: len(kept)], math.prod(shape[len(kept) :])) for each in moved.values())
+    found = expected(like, *rows, upstream=upstream, **keywords | {"axis": -1})
+    gradient, budget = (
+        each.reshape(shape).transpose(np.argsort((*kept, *pooled))) for each in (found.gradient, found.gradient_budget)
+    )
+    return Expected(found.value, gradient, found.budget, budget, {"prediction": gradient}, {"prediction": budget})
 
 
 def _along_named_axes(

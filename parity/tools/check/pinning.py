@@ -58,7 +58,7 @@ class Pins:
         call, rank = self._adapter.call(spec).settings, axes(spec.options.layout)
         return all(
             value in (spec.options.axis % rank, spec.options.axis % rank - rank)
-            if keyword in _AXES
+            if keyword in _AXES and spec.options.pool == "row"
             else self._said(call, keyword) == value
             for keyword, value in self.values.items()
         )

@@ -110,6 +110,8 @@ def batch(
 def further_roles(loss: str | None, count: int) -> list[str]:
     """The names of the loss's arrays after the first two, of which this many were given."""
     require_known("loss", [loss] if loss else [], LOSSES)
+    if loss and LOSSES[loss].pools:
+        raise ParityError(f"explain adds up a loss row by row, and so does not take {loss}: use parity.expected")
     if loss and (head := LOSSES[loss].head):
         raise ParityError(f"explain does not take {loss}: give it the layer's output, with the loss {head}")
     if loss and LOSSES[loss].axes:
