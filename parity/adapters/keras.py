@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..losses import LOSSES
-from ..model.case import Case, Options, Spec
+from ..model.case import Case, Options, Spec, has_labels
 from ..model.formats import Array
 from ..model.versions import Versions
 from ..oracles.reduction import label_weights
@@ -39,6 +39,9 @@ TABLE: Table = {
     "poisson": Row("poisson", "Poisson", taking("rates")),
     "dice": Row("dice", "Dice", taking("probs"), {"axis": "axis"}, versions=("keras>=3.2",)),
     "tversky": Row("tversky", "Tversky", taking("probs"), _named("alpha", "beta", "axis"), versions=("keras>=3.3",)),
+    "hinge": Row("hinge", "Hinge", taking("scores", "zero_one")),
+    "squared_hinge": Row("squared_hinge", "SquaredHinge", taking("scores", "zero_one")),
+    "categorical_hinge": Row("categorical_hinge", "CategoricalHinge", taking("scores")),
 }
 REDUCTIONS = {"none": "none", "sum": "sum", "count_mean": "mean", "weighted_mean": "mean_with_sample_weight"}
 POOLS_ALONG_AN_AXIS = {"dice": "3.4", "tversky": "3.8"}  # from these releases
@@ -69,6 +72,7 @@ class Keras(Adapter):
         options, sparse = spec.options, self.row(spec) is SPARSE
         yield self.backend != "tensorflow" and versions.meet("keras<3"), "this backend"
         yield options.pos_weight, "a weight for positives"
+        yield has_labels(spec.loss, options) and not sparse, "labels for this loss"
         yield options.weights == "element", "a weight for each element"
         yield options.weights == "class" and not sparse, "class weights without labels"
         yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
@@ -84,7 +88,8 @@ class Keras(Adapter):
         if options.entry == "function":
             yield options.reduction != "none" or options.weights != "none", "reductions and weights in functions"
             yield options.precision == "mixed", "a dtype policy for functions"
-            yield options.column and self.row(spec) is BINARY, "a way to reconcile (N,) and (N,1) in this function"
+            reconciles = self.row(spec) is not BINARY and spec.loss not in ("hinge", "squared_hinge")
+            yield options.column and not reconciles, "a way to reconcile (N,) and (N,1) in this function"
         else:
             yield sparse and options.axis != -1 and versions.meet("keras<3.10"), "a class axis in the sparse class"
             yield _own_dtype(spec) and versions.meet("keras<3.4"), "a dtype for loss classes"

@@ -38,6 +38,12 @@ TABLE: Table = {
         keywords={"margin": "margin", "p": "norm_degree", "eps": "eps"},
         versions=("optax>=0.2.5",),
     ),
+    "hinge": Row("losses.hinge_loss", forms=taking("scores")),
+    "perceptron": Row("losses.perceptron_loss", forms=taking("scores")),
+    "categorical_hinge": Row("losses.multiclass_hinge_loss", forms=taking("scores"), versions=("optax>=0.2.3",)),
+    "multiclass_perceptron": Row(
+        "losses.multiclass_perceptron_loss", forms=taking("scores"), versions=("optax>=0.2.3",)
+    ),
 }
 
 
@@ -55,6 +61,7 @@ class Optax(Adapter):
         yield options.activation != "none" or options.precision != "plain", "this option"
         yield options.smoothing and not (dense and options.target_dtype == "natural"), "smoothing for these targets"
         yield options.target_dtype == "float", "labels as floats"
+        yield spec.loss == "categorical_hinge" and options.target != "hard", "one-hot targets for this loss"
         if options.entry == "variant":
             yield options.axis != -1 or options.target_dtype != "natural", "this option in the second form"
             yield dense and versions.meet("optax<0.2.3"), "safe_softmax_cross_entropy"

@@ -27,6 +27,7 @@ LINEAR = Row(
 CHUNKED = LINEAR._replace(of_class="")  # the same function, with `options`
 CTC = Row("ctc_loss", "CTCLoss", taking("log_probs", "logits"), {"blank": "blank", "zero_infinity": "zero_infinity"})
 CONCATENATED = CTC._replace(of_class="")  # the same function, with all targets in one vector and lengths as lists
+_MARGIN = {"margin": "margin"}
 
 TABLE: Table = {
     "cross_entropy": CROSS_ENTROPY,
@@ -52,6 +53,14 @@ TABLE: Table = {
     ),
     "triplet_margin": Row(
         "triplet_margin_loss", "TripletMarginLoss", keywords={name: name for name in ("margin", "p", "eps", "swap")}
+    ),
+    "soft_margin": Row("soft_margin_loss", "SoftMarginLoss", taking("scores")),
+    "margin_ranking": Row("margin_ranking_loss", "MarginRankingLoss", keywords=_MARGIN),
+    "hinge_embedding": Row("hinge_embedding_loss", "HingeEmbeddingLoss", taking("scores"), _MARGIN),
+    "cosine_embedding": Row("cosine_embedding_loss", "CosineEmbeddingLoss", keywords=_MARGIN),
+    "multi_margin": Row("multi_margin_loss", "MultiMarginLoss", taking("scores"), _MARGIN | {"p": "p"}, weights=True),
+    "multilabel_soft_margin": Row(
+        "multilabel_soft_margin_loss", "MultiLabelSoftMarginLoss", taking("logits"), weights=True
     ),
 }
 REDUCTIONS = {"none": "none", "sum": "sum", "mean": "mean"}
@@ -98,6 +107,7 @@ class Torch(Adapter):
         yield weighted and options.typed in UNTENSORED, "weights that are not tensors"
         yield options.smoothing and "cross_entropy" not in (row.function, loss.head), "label smoothing for this loss"
         yield options.smoothing and row is CHUNKED, "label smoothing in chunks"
+        yield spec.loss in ("cosine_embedding", "multi_margin") and options.layout == "grid", "more than two axes"
         yield options.precision == "x64", "such a switch"
         on_probabilities = loss.over_classes and options.form == "probs"
         yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"
@@ -108,8 +118,11 @@ class Torch(Adapter):
         yield spec.dtype == "float16" and versions.meet("torch<2.3"), "most of what float16 losses need"
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
+        if (spec.loss, spec.family) == ("multi_margin", "no-rows") and spec.options.reduction != "none":
+            return "a sum or mean of no rows, for which it returns uninitialised memory"
         first = HALF_ON_CPU.get((self.row(spec).function, spec.dtype))
-        lacking = first and device == "cpu" and spec.options.precision != "mixed" and versions.meet(f"torch<{first}")
+        missing = versions.meet(f"torch<{first}") if first else spec.loss == "multi_margin" and FORMATS[spec.dtype].half
+        lacking = missing and device == "cpu" and spec.options.precision != "mixed"
         return "a half-precision CPU kernel for this loss" if lacking else ""
 
     def native(self, loss: str, options: Options) -> bool:

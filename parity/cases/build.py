@@ -13,7 +13,7 @@ from ..model.case import Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
 from . import fixtures, large, layer, sequences
-from .domains import values_for
+from .domains import values_for, with_sides
 from .draft import CLASS_LOGITS, FAMILIES, VALUES, Draft, Family, kind_of
 from .invalid import SPOILERS
 from .shapes import shaped
@@ -80,11 +80,11 @@ def build(spec: Spec, seed: int = 0) -> Case:
     draft, matrices, weights = draw(loss, options.form, family, kind_of(loss, options), lead, columns, dtype, seed)
 
     def laid_out(matrix: Array) -> Array:
-        array = matrix.reshape(*lead, columns)
+        array = matrix.reshape(lead + matrix.shape[1:])
         return array if options.axis == -1 else np.ascontiguousarray(np.moveaxis(array, -1, options.axis))
 
     stated, labelled = LOSSES[loss], has_labels(loss, options)
-    drawn = matrices("" if labelled else options.target, options.wide == "targets")
+    drawn = with_sides(stated, options.form, matrices("" if labelled else options.target, options.wide == "targets"))
     inputs = {name: matrix if stated.axes else laid_out(matrix) for name, matrix in drawn.items()}
     if labelled:
         labels = draft.labels if options.ignore is None else np.where(draft.ignored, options.ignore, draft.labels)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..losses import LOSSES
-from ..losses.loss import Domain, Form
+from ..losses.loss import SIGNS, Domain, Form, Loss
 from ..model.case import Case
 from ..model.formats import FLOAT32, Array, Format
 from .draft import VALUES, Draft
@@ -15,19 +15,30 @@ from .sequences import flaw
 def values_for(form: Form, draft: Draft, another: Callable[[str], Draft], wide: bool = False) -> dict[str, Array]:
     """The draft gives the first two inputs. Each further one comes from `another` draft, made for its name.
 
-    `wide` keeps the second in float32.
+    `wide` keeps the target in float32.
     """
     first, second, *others = form.inputs
-    formats = dict.fromkeys(form.inputs, draft.format) | ({second: FLOAT32} if wide else {})
+    formats = dict.fromkeys(form.inputs, draft.format) | ({"target": FLOAT32} if wide else {})
     drawn = {first: draft.rounded_prediction(), second: draft.rounded_target(soft=False, format=formats[second])}
-    drawn |= {name: _further(draft, another(name)) for name in others}
+    drawn |= {name: _further(form.inputs[name].domain, draft, another(name)) for name in others}
     return {name: inside(form.inputs[name].domain, array, formats[name]) for name, array in drawn.items()}
 
 
-def _further(draft: Draft, other: Draft) -> Array:
+def _further(domain: Domain, draft: Draft, other: Draft) -> Array:
     """It lies from the draft's prediction as the other's target does from its own, and so is as near as the second."""
+    if domain.kind == SIGNS.kind:
+        return other.uniform(*other.shape)
     own, others = (np.nan_to_num(each.prediction, posinf=0, neginf=0) for each in (draft, other))
     return draft.format.round(other.rounded_target(soft=False) + (own - others))
+
+
+def with_sides(loss: Loss, form: str, drawn: dict[str, Array]) -> dict[str, Array]:
+    """For a margin loss, the drawn target of 0 and 1 becomes the two sides that it takes."""
+    if loss.target != SIGNS.kind:
+        return drawn
+    domain, bits = loss.forms[form].inputs["target"].domain, drawn["target"]
+    sides = np.where(bits > 0, domain.high, domain.low)
+    return drawn | {"target": sides[..., 0] if loss.has_row_sides else sides}
 
 
 def inside(domain: Domain, array: Array, format: Format) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.loss import SCORES, SIGNS
 from ..model import portable
 from ..model.case import UPSTREAM, Options
 from ..model.formats import FORMATS, Array, Format
@@ -22,9 +23,10 @@ EVERY = (*CLASSES, *BINARY, VALUES)
 
 def kind_of(loss: str, options: Options) -> str:
     stated = LOSSES[LOSSES[loss].head or loss]
-    if stated.target == VALUES:
+    domain = stated.forms[options.form].prediction.domain
+    if stated.target == VALUES or (stated.target == SIGNS.kind and domain != SCORES):
         return VALUES
-    prediction = stated.forms[options.form].prediction.domain.kind if options.activation == "none" else "logits"
+    prediction = domain.kind if options.activation == "none" and domain != SCORES else "logits"
     return f"{'class' if stated.has_classes or stated.has_frames else 'binary'} {prediction}"
 
 

@@ -12,7 +12,7 @@ from ..losses import LOSSES
 from ..model.case import Case, Options, Spec, has_labels
 from ..model.formats import FORMATS, Array
 from ..oracles.blocks import in_parallel
-from .domains import values_for
+from .domains import values_for, with_sides
 from .draft import FAMILIES, VALUES, Draft, kind_of
 from .sizes import lone_spikes, mixed_rows
 
@@ -80,6 +80,7 @@ def build(spec: Spec, seed: int) -> Case:
         else:
             target = draft.rounded_target(options.target != "hard" and not spiked, options.target == "log")
             arrays = {"prediction": draft.rounded_prediction(), "target": target}
+        arrays = with_sides(LOSSES[loss], options.form, arrays)
         return {key: array.astype(format.carrier) for key, array in arrays.items()}
 
     with ExitStack() as stack:  # the files have no name, and last as long as their arrays

@@ -88,17 +88,18 @@ def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
     has_classes = LOSSES[case.loss].has_classes
     if classes and has_classes and len(kept) < 2:
         return None
-    shaped = (name for name in LOSSES[case.loss].inputs if name != "target" or not case.labelled)
+    one_a_row = case.labelled or LOSSES[case.loss].has_row_sides
+    shaped = (name for name in LOSSES[case.loss].inputs if name != "target" or not one_a_row)
     inputs = {name: case.inputs[name].take(kept, axis) for name in shaped}
-    if not case.labelled:
+    if not one_a_row:
         sums = classes and has_classes and options.target != "log"
         if sums and not np.allclose(inputs["target"].sum(axis), case.target.sum(axis)):
             return None  # targets that no longer sum to 1 would be another finding
-    elif classes:
+    elif classes and case.labelled:
         if (labels := _renumbered(case, kept)) is None:
             return None
         inputs["target"] = labels
-    else:
+    elif not classes:
         inputs["target"] = case.target.take(kept, row_axis)
     weight, pos_weight = case.weight, case.pos_weight
     if weight is not None and options.weights in (("class",) if classes else ("row", "column")):

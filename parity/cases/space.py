@@ -82,7 +82,7 @@ def storage_rows(loss: str, base: Options) -> Iterator[Options]:
     weights = 1 if stated.over_classes and base.weights == "class" else rank
     ranks = {
         **dict.fromkeys(("", *stated.inputs), rank),
-        "target": rank - has_labels(loss, base),
+        "target": rank - (has_labels(loss, base) or stated.has_row_sides),
         **{name: len(each) if name in stated.inputs or base.get(name) else 0 for name, each in stated.axes.items()},
         "weight": weights if base.weights != "none" else int(base.pos_weight),
         "upstream": rank - stated.by_row if base.reduction == "none" and base.pool == "row" else 0,
@@ -120,7 +120,7 @@ def coherent(loss: str, options: Options) -> bool:
         or (options.wide == "weights" and not weighted)
         or (options.layout != "matrix" and LOSSES[loss].axes)
         or (options.pool != "row" and not _can_pool(options))
-        or (options.weights == "class" and LOSSES[loss].by_row and not LOSSES[loss].over_classes)
+        or (options.weights == "class" and LOSSES[loss].by_row and not LOSSES[loss].has_classes)
         or (options.wide == "targets" and "target" not in LOSSES[loss].inputs)
         or (options.wide == "targets" and (labelled or options.target_dtype != "natural"))
         or (options.wide == "targets" and LOSSES[loss].has_frames)

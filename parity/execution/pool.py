@@ -128,12 +128,26 @@ class Pool:
         return self._sources[key]
 
     def request(
-        self, implementation: str, spec: Spec, case: Case, mode: Mode = "eager", repeat: bool = False, folder: str = ""
+        self,
+        implementation: str,
+        spec: Spec,
+        case: Case,
+        mode: Mode = "eager",
+        repeat: bool = False,
+        folder: str = "",
+        code: str = "",
     ) -> Request:
-        """`case` is the spec's case in the form that the implementation is supplied with."""
-        inputs = self.adapters[implementation].inputs(case)
+        """`case` is the spec's case in the form that the implementation is supplied with.
+
+        `code` takes the place of the adapter's call, which the framework then need not have.
+        """
+        adapter = self.adapters[implementation]
+        inputs = adapter.inputs(case)
         folder = folder or str(self.scratch)
-        program = self.program(implementation, spec, inputs)
+        if code:
+            program = Program(f"def forward({', '.join(inputs)}):\n    return {code}\n", *adapter.settings(spec))
+        else:
+            program = self.program(implementation, spec, inputs)
         return Request(
             program.source,
             {name: pack(carried(array, dtype), dtype, folder) for name, (array, dtype) in inputs.items()},
@@ -145,7 +159,7 @@ class Pool:
             program.teardown,
             pipeline=spec.family == "pipeline",
             repeat=repeat,
-            contexts=self.adapters[implementation].contexts(spec, mode),
+            contexts=adapter.contexts(spec, mode),
         )
 
     def evaluate(
@@ -153,9 +167,7 @@ class Pool:
     ) -> Outcome:
         """Run one case, by the adapter's call or by an expression over the same inputs."""
         supplied = case if code else self.adapters[implementation].supplied(case)
-        request = self.request(implementation, case.spec, supplied, mode)
-        if code:
-            request = request._replace(source=f"def forward({', '.join(request.inputs)}):\n    return {code}\n")
+        request = self.request(implementation, case.spec, supplied, mode, code=code)
         worker = self.worker(implementation, device)
         worker.submit([request])
         return worker.collect()[0]

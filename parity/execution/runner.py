@@ -120,8 +120,8 @@ class Runner:
 
     def _jobs(self, case: Planned, turn: int) -> Iterator[_Job]:
         spec = case.spec
-        of_any_family = spec._replace(family="pipeline" * (spec.family == "pipeline"))
-        targets, gaps = self._route(case._replace(spec=of_any_family))
+        routed = spec if spec.family in ("pipeline", "no-rows") else spec._replace(family="")  # adapters tell no others
+        targets, gaps = self._route(case._replace(spec=routed))
         self.gaps.update(gaps)
         if not targets:
             return

@@ -34,6 +34,9 @@ DIRECTIONS = Domain(zero_rows=False)
 # A classifier's predictions and targets, which are drawn together.
 LOGITS, PROBS, LOG_PROBS = (EXTENDED_REALS._replace(kind=kind) for kind in ("logits", "probs", "log_probs"))
 CLASSES, DISTRIBUTIONS, BINARY = (Domain(kind) for kind in ("labels", "distribution", "binary"))
+# A margin loss's finite scores, which are drawn as logits are, and targets that are either their `low` or `high`.
+SCORES = Domain("scores")
+SIGNS, BITS = (Domain("sides", low, high=1.0, step=1.0) for low in (-1.0, 0.0))
 
 
 class Role(Enum):
@@ -144,6 +147,11 @@ class Loss:
         return self.target == SEQUENCES.domain.kind
 
     @cached_property
+    def has_row_sides(self) -> bool:
+        """Whether its target is one side for each row, and so has no last axis."""
+        return self.by_row and self.target == SIGNS.kind
+
+    @cached_property
     def by_row(self) -> bool:
         return self.per is Per.ROW
 
@@ -159,4 +167,4 @@ class Loss:
     @cached_property
     def over_classes(self) -> bool:
         """Whether it is a cross-entropy, whose class weights go into the target."""
-        return self.has_classes and self.by_row
+        return self.has_classes and self.by_row and next(iter(self._stated.values())).domain != SCORES

@@ -41,6 +41,8 @@ def term_weights(case: Case) -> Any:
     kind, loss = case.options.weights, LOSSES[case.loss]
     if case.weight is None or (kind == "class" and loss.over_classes):
         return None
+    if kind == "class" and case.labelled:
+        return label_weights(case)
     return case.weight[..., None] if kind in ("row", "column") and not loss.by_row else case.weight
 
 

@@ -13,10 +13,11 @@ from ..model.formats import Array
 from ..worker.outputs import VALUE
 from .activations import activated
 from .derived import DERIVED, Operands
-from .estimate import MULTIPLIER, Rules, Terms
+from .estimate import MULTIPLIER, Rules, Terms, total
 from .jitter import Noise, jittered
 from .measured import Arrays, measured
 from .paths import summed_over_paths
+from .ties import SLOPES, across_ties
 
 AT_ONCE = 1 << 17  # elements of nudged draws that go through a formula together
 
@@ -75,12 +76,20 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
         name: dense_target(case) if name == "target" else classes_last(case, case.inputs[name]) for name in form.inputs
     }
     if LOSSES[case.loss].of_differences:  # the nudges then follow the size of the differences
-        origin = inputs[LOSSES[case.loss].inputs[1]]
-        inputs = {name: each - origin for name, each in inputs.items()}
+        inputs |= {name: inputs[name] - _origin(case, inputs) for name in form.continuous}
     evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
     floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
     estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, form.continuous, rules).items()}
+    if formula in SLOPES:
+        slopes = SLOPES[formula](**inputs, rules=rules, **_keywords(case))
+        estimates["prediction"] = across_ties(estimates["prediction"], slopes, inputs["target"], rules)
     return Terms(estimates.pop(VALUE), estimates)
+
+
+def _origin(case: Case, inputs: Arrays) -> Array:
+    """What a loss of differences measures from: the label's score, or else its second input."""
+    loss = LOSSES[case.loss]
+    return total(inputs["target"] * inputs["prediction"]) if loss.has_classes else inputs[loss.inputs[1]]
 
 
 def _outputs(formula: Formula, differentiable: tuple[str, ...], rules: Rules, draws: Arrays, jitter: float) -> Arrays:

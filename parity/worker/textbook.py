@@ -73,6 +73,8 @@ def _reduced(stated: Loss, form: str, options: dict[str, Any], **inputs: Array) 
         inputs["target"] = inputs["target"] * (1 - smoothing) + smoothing / (classes if stated.over_classes else 2)
     if stated.over_classes:
         inputs["target"] = inputs["target"] * class_weight
+    elif stated.has_classes and np.ndim(class_weight):
+        weight = np.sum(inputs["target"] * class_weight, axis=-1)
     inputs[first] = activate(inputs[first])
 
     terms = stated.forms[form].formula(**inputs, **keywords)

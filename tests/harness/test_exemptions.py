@@ -83,8 +83,10 @@ def least_scale(case):
     stated = LOSSES[case.head.loss]
     if is_derived(case):
         return 1
-    spread = np.ptp([case.inputs[name] for name in stated.inputs], 0)
-    term = np.linalg.norm(spread, axis=-1).max(initial=1) if stated.of_differences else 1
+    term = 1
+    if stated.of_differences:
+        spread = np.ptp([case.inputs[name] for name in case.differentiable], 0)
+        term = np.linalg.norm(spread, axis=-1).max(initial=1)
     weights = np.ones(case.prediction.shape[:-1]) if case.weight is None else np.abs(case.weight)
     return term * max(weights.sum(), 1) if stated.by_row and case.options.reduction == "sum" else term
 

@@ -7,6 +7,7 @@ import pytest
 from really import Job, in_float32, really
 
 import parity as api
+from parity.adapters import ADAPTERS
 from parity.cases.build import build
 from parity.cases.space import plainest
 from parity.losses import LOSSES
@@ -267,15 +268,18 @@ def test_weights_are_said_to_be_left_out_only_where_that_shows(weight, left_out)
 
 def ordinary(loss, form):
     """The arrays of one of the suite's own cases."""
-    case = build(Spec(loss, "ordinary", plainest(loss).but(form=form), "float32"), 0)
+    target = "one_hot" if loss == "categorical_hinge" else "hard"  # as Keras takes it
+    case = build(Spec(loss, "ordinary", plainest(loss).but(form=form, target=target), "float32"), 0)
     return [array if array.dtype.kind == "i" else array.astype(np.float32) for array in case.inputs.values()]
+
+
+IN_TORCH_OR_KERAS = ADAPTERS["torch"].table.keys() | ADAPTERS["keras-tensorflow"].table.keys()
+EXPLAINED = [loss for name, loss in LOSSES.items() if name in IN_TORCH_OR_KERAS and not (loss.axes or loss.pools)]
 
 
 @pytest.mark.xdist_group("explain")
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(
-    "loss,form", [(name, form) for name, loss in LOSSES.items() for form in loss.forms if not (loss.axes or loss.pools)]
-)
+@pytest.mark.parametrize("loss,form", [(loss.name, form) for loss in EXPLAINED for form in loss.forms])
 def test_every_loss_s_usual_calls_give_what_the_ledger_says(pool, need, loss, form, weighted):
     need("torch", "keras-tensorflow")
     x, y, *further = ordinary(loss, form)

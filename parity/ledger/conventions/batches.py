@@ -8,7 +8,23 @@ from ...model.formats import FLOAT32
 from ...oracles.effect import Effect, ruling
 from ...oracles.estimate import Estimate, Rules
 from ...oracles.reduction import label_weights
-from ..cause import K_TF, K_TORCH, KERAS, TORCH, Aspect, Remedy, Suspect, T, X, Y, Z, convention, elementwise, example
+from ..cause import (
+    K_TF,
+    K_TORCH,
+    KERAS,
+    TORCH,
+    Aspect,
+    Remedy,
+    Suspect,
+    T,
+    X,
+    Y,
+    Z,
+    convention,
+    elementwise,
+    example,
+    over_classes,
+)
 
 
 def in_float32(case: Case) -> Case:
@@ -31,7 +47,7 @@ def _weighted_mean(case: Case) -> bool:
 
 
 def _mean_over_weights(case: Case) -> bool:
-    return _weighted_mean(case) and (case.labelled or case.loss in ("mse", "l1"))
+    return _weighted_mean(case) and ((case.labelled and over_classes(case)) or case.loss in ("mse", "l1"))
 
 
 def squeezed(case: Case) -> bool:

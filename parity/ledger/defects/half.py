@@ -61,6 +61,7 @@ def _many_labels(case: Case) -> bool:
         in_float16(case)
         and case.options.mean
         and case.labelled
+        and over_classes(case)
         and _count(case, Rules(denominator="weights")) > LARGEST
     )
 

@@ -108,7 +108,7 @@ DEFECTS = (
         "infinite-logit-right",
         "An infinite logit on the right side of its target gives NaN, not 0.",
         (TORCH, *KERAS, TF_NN, OPTAX),
-        somewhere(_surely_right, _binary),
+        somewhere(_surely_right, lambda case: _binary(case) or case.loss == "multilabel_soft_margin"),
         nan_at(value=_surely_right),
         example("bce_with_logits", [[INF], [-INF]], [[1], [0]], **UNREDUCED),
         Remedy(

@@ -343,7 +343,7 @@ DEFECTS = (
         "offset-cancels",
         "The loss is logsumexp(x) - x[label], so a common offset on the logits takes its digits.",
         (OPTAX,),
-        lambda case: case.labelled and (_level(case) > 2).any(),
+        lambda case: case.labelled and class_logits(case) and (_level(case) > 2).any(),
         Effect(rows=_normaliser_rounded),
         example("cross_entropy", [[1e8, 1e8]], [0], **UNREDUCED),
         Remedy(OPTAX, "optax.softmax_cross_entropy_with_integer_labels(jax.nn.log_softmax(prediction), target)"),

@@ -14,6 +14,7 @@ from ...errors import ParityError, require_known
 from ...judging.judge import Judge
 from ...judging.subject import Subject
 from ...losses import LOSSES
+from ...losses.loss import SCORES, SIGNS
 from ...model.case import Case, Options, Spec, has_labels, named_inputs
 from ...model.formats import FLOAT32, FORMATS, Array, Format
 from ...model.versions import NEWEST
@@ -69,7 +70,7 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         raise ParityError("the prediction needs at least one axis")
     dtype = str(keywords.get("dtype") or _dtype(given))
     require_known("dtype", [dtype], FORMATS)
-    over_classes, format = LOSSES[stock.loss].over_classes, FORMATS[dtype]
+    over_classes, has_classes, format = LOSSES[stock.loss].over_classes, LOSSES[stock.loss].has_classes, FORMATS[dtype]
 
     def held(values: Any) -> Array:
         """Keras casts its other inputs to the dtype that it computes in. Elsewhere a wider one keeps its digits."""
@@ -85,7 +86,7 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
     takes_labels = {has_labels(stock.loss, base) for base in stock.bases}
     if True in takes_labels and (False not in takes_labels or target.shape != given.shape):
         prediction, x = given, np.moveaxis(format.round(given), axis, -1)
-        ignore = keywords.get("ignore_index", -100) if torch else keywords.get("ignore_class")
+        ignore = keywords.get("ignore_index", -100) if torch and over_classes else keywords.get("ignore_class")
         column = keras and target.ndim == x.ndim and target.shape[axis] == 1
         target = _labels(target.squeeze(axis) if column else target, x.shape, ignore)
         options = options.but(ignore=ignore)
@@ -94,19 +95,22 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         x, target = (np.moveaxis(each, axis, -1) for each in _same_shape(stock, format.round(prediction), target))
         if torch and options.reduction == "count_mean" and len(x) != len(given):
             raise ParityError(f"batchmean divides by the prediction's {len(given)} rows, not by the target's {len(x)}")
-        if any(np.shape(each) != prediction.shape for each in others):
+        if LOSSES[stock.loss].has_row_sides:
+            _require_one_a_row(as_array(named["target"]), prediction)
+        elif any(np.shape(each) != prediction.shape for each in others):
             raise ParityError(f"the {' and the '.join(names)} must have the same shape")
+        _require_targets_of_margin_loss(stock, named)
         options = options.but(target="log" if keywords.get("log_target") or stock.bases[0].target == "log" else "soft")
 
     if (weight := keywords.get("weight", keywords.get("sample_weight"))) is not None:
-        weight, shape = held(weight), x.shape[:-1] if keras else x.shape[-1:] if over_classes else x.shape
+        weight, shape = held(weight), x.shape[:-1] if keras else x.shape[-1:] if has_classes else x.shape
         column = keras and weight.ndim == len(shape) + 1 and weight.shape[-1] == 1
         weight = _spread(weight[..., 0] if column else weight, shape, "weight")
         options = options.but(weights="class" if torch else "column" if column else "row")
     if (positive := keywords.get("pos_weight")) is not None:
         positive = _spread(held(positive), x.shape, "pos_weight")
     inputs = {names[0]: x, names[1]: target}
-    inputs |= {name: np.moveaxis(held(each), axis, -1) for name, each in zip(names[2:], others, strict=True)}
+    inputs |= {name: held(each) for name, each in zip(names[2:], others, strict=True)}
     case = Case(stock.loss, "", options, dtype, inputs | named_inputs(weight=weight, pos_weight=positive), np.ones(1))
     whole, shapes = _answer(stock, case, upstream), {name: np.shape(named[name]) for name in names}
     gradients, budgets = {}, {}
@@ -136,6 +140,27 @@ def _pooled(like: str, arrays: dict[str, Any], keywords: Keywords, upstream: Any
         each.reshape(shape).transpose(np.argsort((*kept, *pooled))) for each in (found.gradient, found.gradient_budget)
     )
     return Expected(found.value, gradient, found.budget, budget, {"prediction": gradient}, {"prediction": budget})
+
+
+def _require_one_a_row(target: Array, rows: Array) -> None:
+    if target.shape != rows.shape[:-1]:
+        raise ParityError(
+            f"the target has shape {target.shape}, but rows of shape {rows.shape} call for {rows.shape[:-1]}"
+        )
+
+
+def _require_targets_of_margin_loss(stock: Stock, arrays: dict[str, Any]) -> None:
+    """On any other targets, the frameworks' answers are not the formula's."""
+    loss = LOSSES[stock.loss]
+    if loss.target == SIGNS.kind:
+        domains = (loss.forms[base.form].inputs["target"].domain for base in stock.bases)
+        sides = {f"{each.low:g} or {each.high:g}": (each.low, each.high) for each in domains}
+        if not any(np.isin(as_array(arrays["target"]), pair).all() for pair in sides.values()):
+            raise ParityError(f"every target of {stock.name} must be {', or else every one '.join(sides)}")
+    elif loss.has_classes and loss.forms[stock.bases[0].form].prediction.domain == SCORES:
+        target = as_array(arrays["target"]).astype(float)
+        if not (np.isin(target, (0, 1)).all() and (target.sum(-1) == 1).all()):
+            raise ParityError(f"the target of {stock.name} must be one-hot")
 
 
 def _along_named_axes(

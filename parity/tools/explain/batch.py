@@ -123,7 +123,7 @@ def further_roles(loss: str | None, count: int) -> list[str]:
     inputs = LOSSES[loss or "mse"].inputs
     if len(inputs) != count + 2:
         raise ParityError(f"{loss} takes {len(inputs)} arrays ({', '.join(inputs)}), and {count + 2} were given")
-    return [f"{name}s" for name in inputs[2:]]
+    return ["signs" if name == "target" else f"{name}s" for name in inputs[2:]]  # the second array has the role TARGETS
 
 
 def _named(given: dict[str, Given], loss: Loss, form: str | None) -> Iterator[Batch]:
@@ -134,7 +134,8 @@ def _named(given: dict[str, Given], loss: Loss, form: str | None) -> Iterator[Ba
     shape, ignore = x.squeeze().shape, None
     if x.ndim == 1:
         x = x[:, None] if loss.per is Per.ELEMENT else x[None]
-    if loss.target == "labels":
+    kind = "distribution" if t.shape == x.shape and "one_hot" in loss.options.get("target", ()) else loss.target
+    if kind == "labels":
         if not _holds_labels(t.shape, x.shape[:-1], moved=False):
             return
         ignore, t = _padding(given[TARGETS], x.shape[-1]), t.reshape(x.shape[:-1]).astype(np.int64)
@@ -143,13 +144,13 @@ def _named(given: dict[str, Given], loss: Loss, form: str | None) -> Iterator[Ba
     else:
         return
     for name, array in zip(loss.inputs[2:], further, strict=True):
-        if array.squeeze().shape != shape:
+        if array.squeeze().shape != np.squeeze(x[..., 0] if loss.has_row_sides else x).shape:
             raise ParityError(
                 f"the {name} has shape {array.shape}, and the {loss.inputs[0]} {given[PREDICTIONS].array.shape}"
             )
-    others = tuple(array.reshape(x.shape) for array in further)
+    others = tuple(array.reshape(x.shape[:-1] if loss.has_row_sides else x.shape) for array in further)
     for each in forms:
-        yield Batch(loss.target, loss.name, each, x, t, weight, given, ignore, further=others)
+        yield Batch(kind, loss.name, each, x, t, weight, given, ignore, further=others)
 
 
 def _forms(loss: Loss, x: Array) -> list[str]:

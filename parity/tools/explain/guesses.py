@@ -103,8 +103,8 @@ def weightings(batch: Batch) -> Iterator[Guess]:
         return
     size, rows, over_classes = batch.weight.size, batch.prediction.shape[:-1], LOSSES[batch.formula].over_classes
     keras, torch = ((name,) * (batch.spelled or takes_weights(name, batch)) for name in ("keras", "torch"))
-    if size == batch.classes > 1 and (over_classes or not batch.by_row):
-        what = "class" if over_classes else "column"
+    if size == batch.classes > 1 and (over_classes or batch.kind == "labels" or not batch.by_row):
+        what = "class" if batch.by_row else "column"
         yield Guess("weights", f"{what}-weights", f"weights each {what}", "class", keras * over_classes + torch, 0.25)
     if batch.weight.squeeze().shape == tuple(length for length in rows if length > 1) or size == 1:
         usual = keras + torch * (size != batch.classes or size == 1)
