@@ -1,16 +1,14 @@
 """Writes docs/losses.md from the losses and the adapters' tables. Run by `make docs`."""
 
 import sys
-from itertools import product
 from pathlib import Path
 
 from parity.adapters import ADAPTERS
 from parity.cases import space
 from parity.losses import LOSSES
 from parity.losses.loss import Role
-from parity.model.case import Spec
-from parity.model.versions import NEWEST
 from parity.oracles.derived import DERIVED
+from parity.tools.coverage import EXCLUDED, MISSING, calls
 
 PAGE = Path(__file__).with_name("losses.md")
 INTRODUCTION = """# The losses
@@ -19,19 +17,25 @@ INTRODUCTION = """# The losses
 
 Each section gives a loss's inputs and the calls that are checked. The `numpy` implementation has every loss.
 [What is checked](checks.md) lists the options that all losses share, and [Adding a loss](adding-a-loss.md) adds one.
+The last two sections list the frameworks' [losses that are not checked yet](#not-checked-yet) and the
+[names that are excluded](#excluded).
 """
+NOT_YET = """## Not checked yet
+
+These losses of `torch.nn`, `keras.losses`, `tf.nn` and `optax.losses` have no checks, so a passing run or upgrade says
+nothing about them. You can still [check one against a reference of your own](reference.md).
+
+| loss | names |
+|---|---|"""
+NEVER = """## Excluded
+
+| reason | names |
+|---|---|"""
 FRAMEWORKS = {"torch": "torch", "Keras": "keras-tensorflow", "tf.nn": "tf.nn", "optax": "optax"}
 
 
 def listed(words):
     return ", ".join(f"`{word}`" for word in words)
-
-
-def calls(adapter, loss):
-    naming = {name: space.values(loss, name) for name in ("form", "entry", "target", "pos_weight")}
-    rows = (space.plainest(loss).but(**dict(zip(naming, each, strict=True))) for each in product(*naming.values()))
-    specs = (Spec(loss, "", row, "float32") for row in rows if space.coherent(loss, row))
-    return dict.fromkeys(adapter.call(spec).name for spec in specs if not adapter.unsupported(spec, NEWEST))
 
 
 def shapes(loss, name):
@@ -56,8 +60,13 @@ def section(loss):
     return [f"## {loss.name}", "", summary, "", "| | |", "|---|---|", *rows, ""]
 
 
+def unchecked(heading, entries):
+    return [heading, *(f"| {each.reason} | {listed(each.names)} |" for each in entries), ""]
+
+
 def page():
-    return "\n".join([INTRODUCTION, *(line for loss in LOSSES.values() for line in section(loss))])
+    sections = (line for loss in LOSSES.values() for line in section(loss))
+    return "\n".join([INTRODUCTION, *sections, *unchecked(NOT_YET, MISSING), *unchecked(NEVER, EXCLUDED)])
 
 
 if __name__ == "__main__":

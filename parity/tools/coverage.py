@@ -1,0 +1,115 @@
+"""Which of the frameworks' public losses are checked, and why the others are not."""
+
+from itertools import product
+from typing import NamedTuple
+
+from ..adapters import ADAPTERS
+from ..adapters.base import Adapter
+from ..cases import space
+from ..model.case import Spec
+from ..model.versions import NEWEST
+
+
+class Namespace(NamedTuple):
+    """Where a framework keeps its losses."""
+
+    module: str
+    implementation: str  # whose environment has it
+    pattern: str = ""  # in the name of each loss, if the module holds other things too
+
+
+NAMESPACES = (
+    Namespace("torch.nn", "torch", "Loss"),
+    Namespace("torch.nn.functional", "torch", "loss|entropy|_div"),
+    Namespace("keras.losses", "keras-tensorflow"),
+    Namespace("tf.nn", "tf.nn", "loss|entropy"),
+    Namespace("optax.losses", "optax"),
+)
+
+
+class Unchecked(NamedTuple):
+    reason: str
+    names: tuple[str, ...]
+
+
+def _in(module: str, names: str) -> tuple[str, ...]:
+    return tuple(f"{module}.{name}" for name in names.split())
+
+
+def _in_torch(of_class: str, function: str) -> tuple[str, ...]:
+    return f"torch.nn.{of_class}", f"torch.nn.functional.{function}"
+
+
+# These will never have a formula.
+EXCLUDED = (
+    Unchecked(
+        "It is the base class, or finds or stores a loss.", _in("keras.losses", "Loss get serialize deserialize")
+    ),
+    Unchecked(
+        "It scales a loss that was already computed.", _in("tf.nn", "compute_average_loss scale_regularization_loss")
+    ),
+    Unchecked("It changes targets, and is checked inside the cross-entropies.", ("optax.losses.smooth_labels",)),
+    Unchecked("It makes a loss from a function of yours.", ("optax.losses.make_fenchel_young_loss",)),
+    Unchecked("It is a deprecated alias of `NLLLoss`.", ("torch.nn.NLLLoss2d",)),
+    Unchecked("It draws classes at random.", _in("tf.nn", "nce_loss sampled_softmax_loss")),
+)
+
+# These are losses, and no run says anything about them. Each reason is what the loss is.
+MISSING = (
+    Unchecked("adaptive softmax", ("torch.nn.AdaptiveLogSoftmaxWithLoss",)),
+    Unchecked("circle loss", _in("keras.losses", "Circle circle")),
+    Unchecked("cosine distance", ("optax.losses.cosine_distance",)),
+    Unchecked("CTC that also returns its forward probabilities", ("optax.losses.ctc_loss_with_forward_probs",)),
+    Unchecked(
+        "Dice and Tversky losses",
+        (
+            *_in("keras.losses", "Dice dice Tversky tversky"),
+            *_in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss"),
+        ),
+    ),
+    Unchecked(
+        "focal losses",
+        (
+            *_in("keras.losses", "BinaryFocalCrossentropy binary_focal_crossentropy"),
+            *_in("keras.losses", "CategoricalFocalCrossentropy categorical_focal_crossentropy"),
+            *_in("keras.losses", "SparseCategoricalFocalCrossentropy sparse_categorical_focal_crossentropy"),
+            "optax.losses.sigmoid_focal_loss",
+        ),
+    ),
+    Unchecked("Gaussian negative log-likelihood", _in_torch("GaussianNLLLoss", "gaussian_nll_loss")),
+    Unchecked(
+        "generalised cross-entropy",
+        _in("keras.losses", "CategoricalGeneralizedCrossEntropy categorical_generalized_cross_entropy"),
+    ),
+    Unchecked("generalised KL divergence", _in("optax.losses", "generalized_kl_divergence convex_kl_divergence")),
+    Unchecked("half the sum of squares of one array", ("tf.nn.l2_loss",)),
+    Unchecked("log-cosh", (*_in("keras.losses", "LogCosh log_cosh"), "optax.losses.log_cosh")),
+    Unchecked("multi-label margin loss", _in_torch("MultiLabelMarginLoss", "multilabel_margin_loss")),
+    Unchecked("NT-Xent", ("optax.losses.ntxent",)),
+    Unchecked("percentage error", _in("keras.losses", "MeanAbsolutePercentageError mean_absolute_percentage_error")),
+    Unchecked("PolyLoss", ("optax.losses.poly_loss_cross_entropy",)),
+    Unchecked("ranking softmax", ("optax.losses.ranking_softmax_loss",)),
+    Unchecked("smooth L1 as a class, though its function is checked", ("torch.nn.SmoothL1Loss",)),
+    Unchecked("sparsemax", _in("optax.losses", "sparsemax_loss multiclass_sparsemax_loss")),
+    Unchecked(
+        "squared logarithmic error", _in("keras.losses", "MeanSquaredLogarithmicError mean_squared_logarithmic_error")
+    ),
+    Unchecked(
+        "triplet loss with a distance of yours",
+        _in_torch("TripletMarginWithDistanceLoss", "triplet_margin_with_distance_loss"),
+    ),
+)
+
+
+def calls(adapter: Adapter, loss: str) -> list[str]:
+    """The names of the functions and classes that the adapter calls for this loss."""
+    naming = {name: space.values(loss, name) for name in ("form", "entry", "target", "pos_weight")}
+    rows = (space.plainest(loss).but(**dict(zip(naming, each, strict=True))) for each in product(*naming.values()))
+    specs = (Spec(loss, "", row, "float32") for row in rows if space.coherent(loss, row))
+    return list(dict.fromkeys(adapter.call(spec).name for spec in specs if not adapter.unsupported(spec, NEWEST)))
+
+
+def covered() -> set[str]:
+    """optax also exports some of its losses at its top. They count under their names in `optax.losses`."""
+    names = {name for adapter in ADAPTERS.values() for loss in adapter.table for name in calls(adapter, loss)}
+    return {f"optax.losses.{name.rpartition('.')[2]}" if name.startswith("optax.") else name for name in names}
