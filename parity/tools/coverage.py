@@ -61,11 +61,7 @@ MISSING = (
     Unchecked("cosine distance", ("optax.losses.cosine_distance",)),
     Unchecked("CTC that also returns its forward probabilities", ("optax.losses.ctc_loss_with_forward_probs",)),
     Unchecked(
-        "Dice and Tversky losses",
-        (
-            *_in("keras.losses", "Dice dice Tversky tversky"),
-            *_in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss"),
-        ),
+        "optax's Dice losses", _in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss")
     ),
     Unchecked(
         "focal losses",
