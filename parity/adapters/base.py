@@ -103,6 +103,11 @@ class Adapter(Host, ABC):
         return self.backend == "jax"
 
     @property
+    def traces_loops(self) -> bool:
+        """Anew in each eager call."""
+        return self.backend in ("jax", "tensorflow")
+
+    @property
     def has_strides(self) -> bool:
         return self.backend in ("torch", "numpy")
 

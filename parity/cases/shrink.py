@@ -67,6 +67,8 @@ def _keeping_named(case: Case, axis: str, kept: Array) -> Case | None:
     for name, stated in case.form.inputs.items():
         if stated.counts == axis:
             inputs[name] = np.searchsorted(kept, case.inputs[name])
+            if np.count_nonzero(inputs[name]) < np.count_nonzero(case.inputs[name]):
+                return None  # an empty sequence would be another finding
     if axis == "classes":
         if len(kept) < 2 or (labels := _renumbered(case, kept)) is None:
             return None

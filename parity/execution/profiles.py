@@ -20,7 +20,7 @@ from ..model.formats import FORMATS
 from ..model.versions import NEWEST
 from ..worker.wire import Mode
 from .lots import LOTS, by_lot, lot, meeting_each_value
-from .thinning import THOROUGH, is_compiled, is_eager_on_jax, is_for_jax, thinned
+from .thinning import THOROUGH, is_always_eager, is_compiled, is_for_jax, thinned
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 EAGER, TRACED = MODES[:1], MODES[:2]
@@ -63,7 +63,7 @@ class Planned(NamedTuple):
     modes: tuple[Mode, ...] = EAGER
     on_jax: bool = True  # JAX compiles each operation anew for every shape and dtype, so `quick` spares it some
     repeat: bool = False  # run twice, for determinism
-    eager_on_jax: bool = True  # or only in its other modes
+    always_eager: bool = True  # or only on implementations that do not trace its loops
 
 
 def takes(family: str, loss: str, options: Options, dtype: str) -> bool:
@@ -89,7 +89,7 @@ def _few(cases: Sequence[Planned]) -> list[Planned]:
         case._replace(
             modes=case.modes if is_compiled(case.spec) else EAGER,
             on_jax=is_for_jax(case.spec),
-            eager_on_jax=is_eager_on_jax(case.spec),
+            always_eager=is_always_eager(case.spec),
         )
         for case in cases
         if case.spec in kept

@@ -90,7 +90,7 @@ class Runner:
             if adapter.compiles_each_shape and not case.on_jax:
                 continue
             lack = adapter.unsupported(spec, self.pool.versions(name))
-            is_spared = adapter.compiles_each_shape and not case.eager_on_jax
+            is_spared = adapter.traces_loops and not case.always_eager
             modes = [mode for mode in case.modes if not (is_spared and mode == "eager")]
             for device, mode in product(self.devices, modes):
                 if mode in adapter.modes and device in adapter.devices:

@@ -55,9 +55,9 @@ def is_for_jax(spec: Spec) -> bool:
     return (spec.family, spec.dtype) == ("batch", "float32")
 
 
-def is_eager_on_jax(spec: Spec) -> bool:
-    """JAX compiles a loop over frames anew in each eager call, so the other families get only the compiled one."""
-    if spec.family not in FAMILIES or not LOSSES[spec.loss].has_frames:
+def is_always_eager(spec: Spec) -> bool:
+    """JAX and TensorFlow trace a loop over frames anew in each eager call. Their compiled call takes most families."""
+    if spec.family not in FAMILIES or FAMILIES[spec.family].group != "crossed" or not LOSSES[spec.loss].has_frames:
         return True
     as_plain = spec._replace(options=spec.options._replace(own=()))
     return (spec.family, spec.dtype) == ("ordinary", "float32") and _is_plain(as_plain)

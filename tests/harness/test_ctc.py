@@ -150,6 +150,22 @@ def test_a_finding_is_shrunk_to_one_short_sequence():
     assert json.loads(facts["input_lengths"])[0] < frames <= 2
 
 
+def slightly_large(target, prediction):
+    import keras
+
+    return keras.losses.ctc(target, prediction) * (1 + 2e-5)
+
+
+def test_a_kernel_like_keras_s_is_judged_on_every_frame(need):
+    """Keras is not given the case's lengths, so no step of `check` may hold it to them."""
+    need("keras-torch")
+    result = api.check(
+        slightly_large, "keras.losses.ctc", impl="keras-torch", device="cpu", family="ordinary", dtype="float32"
+    )
+    facts = dict(re.findall(r"(?m)^  (\w+): (.*)", str(result)))
+    assert float(facts["actual"]) / float(facts["expected"]) == pytest.approx(1 + 2e-5, abs=5e-6)
+
+
 @pytest.mark.parametrize("implementation", ["numpy", "torch"])
 def test_a_script_stands_alone(parity, implementation):
     script = parity("repro", f"{implementation}/ctc/not-fitting/log_probs,blank=2/float32/eager/cpu").stdout

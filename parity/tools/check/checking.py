@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field
 
 from ...cases.build import elements
 from ...cases.shapes import axes
-from ...execution.plan import case_for
 from ...execution.profiles import Planned
 from ...execution.room import require_room
 from ...execution.runner import Runner
@@ -94,7 +93,7 @@ def _takes_bad_labels(kernel: Kernel, run: Run) -> bool:
     for check in draws.right_on_ordinary(run.results):
         options = check.spec.options
         if check.device == "cpu" and has_labels(check.spec.loss, options) and options.layout != "vector":
-            case = case_for(check.spec._replace(family="label-too-large"), kernel.seed)
+            case = kernel.case(check.spec._replace(family="label-too-large"))
             mine, stock = (kernel.observe(name, case, check).seen.error for name in (KERNEL, kernel.stock))
             return bool(stock and not mine)
     return False

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from ...adapters.contexts import CONTEXTS
 from ...cases.large import is_large
-from ...execution.plan import case_for
 from ...judging.observation import Observation, Piece
 from ...judging.subject import Subject
 from ...model.case import Check
@@ -125,7 +124,7 @@ def _is_right_at_first(kernel: Kernel, failure: Result) -> bool:
         return False
     kernel.pool.restart(KERNEL)
     check = failure.check
-    subject = Subject(case_for(check.spec, kernel.seed))
+    subject = Subject(kernel.case(check.spec))
     result = kernel.verdict(check, subject, kernel.observe(KERNEL, subject.case, check))
     return result.verdict != "fails" or bool(result.context) or result.problem_kind == "misconduct"
 
@@ -150,7 +149,7 @@ def _is_steady(kernel: Kernel, fault: Fault) -> bool:
 def _repeats(kernel: Kernel, first: Result) -> bool:
     """Whether two more calls are wrong as the first was, with the same numbers."""
     check = first.check
-    subject = Subject(case_for(check.spec, kernel.seed))
+    subject = Subject(kernel.case(check.spec))
     calls = [kernel.observe(KERNEL, subject.case, check) for _ in range(2)]
     if any(failure_of(kernel.verdict(check, subject, each)) != failure_of(first) for each in calls):
         return False
@@ -172,11 +171,11 @@ def _slip(kernel: Kernel, failures: list[Result], run: Run) -> str:
     answers: list[tuple[Subject, Observation]] = []
     for failure in _some([each for each in failures if not each.problem]):
         check = failure.check
-        case = case_for(check.spec, kernel.seed)
+        case = kernel.case(check.spec)
         answers.append((Subject(case), kernel.observe(KERNEL, case, check).in_context(failure.context)))
     if not answers:
         return ""
     passed = {right.id for right in draws.right_on_ordinary(run.results)}
     ordinary = (subject.case.spec._replace(family="ordinary") for subject, _ in answers)
-    right = [Subject(case_for(spec, kernel.seed)) for spec in ordinary if check._replace(spec=spec).id in passed]
+    right = [Subject(kernel.case(spec)) for spec in ordinary if check._replace(spec=spec).id in passed]
     return slips.explanation(kernel.judge(check.mode, check.device), answers, right)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...execution.plan import case_for
 from ...judging.bias import CERTAIN, Bias, allowance, bias
 from ...judging.observation import Observation
 from ...judging.subject import Subject
@@ -81,7 +80,7 @@ def _verdict(kernel: Kernel, check: Check) -> Result:
 
 def _drawn(kernel: Kernel, check: Check, number: int) -> Case:
     """The upstream gradient changes too, or its rounding would be the same each time."""
-    case = case_for(check.spec, kernel.seed * CONFIRMING.stop + number)
+    case = kernel.case(check.spec, kernel.seed * CONFIRMING.stop + number)
     return case.but(upstream=np.roll(UPSTREAM, -number))
 
 

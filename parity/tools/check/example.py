@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ...cases.large import is_large
 from ...cases.shrink import shrink
-from ...execution.plan import case_for
 from ...judging.subject import Subject
 from ...model.case import Case, Check
 from ...runs.changes import symptom
@@ -39,7 +38,7 @@ def failure_of(result: Result) -> str:
 
 def smallest(kernel: Kernel, first: Result, grade: Grader, modified: str = "", shrunk: bool = True) -> Example:
     """It fails as `first` does, and as severely. With `modified`, the failure is the write to that input."""
-    check, case, result = first.check, case_for(first.check.spec, kernel.seed), first
+    check, case, result = first.check, kernel.case(first.check.spec), first
 
     def survives(case: Case) -> bool:
         if not kernel.allowed(case.spec):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ...cases.build import FAMILIES, elements
 from ...cases.shrink import shrink
-from ...execution.plan import case_for
 from ...judging.subject import Subject
 from ...losses import LOSSES
 from ...model.case import Case
@@ -134,7 +133,7 @@ def is_fixture(failure: Result) -> bool:
 
 def _needs_its_size(kernel: Kernel, failure: Result) -> bool:
     check = failure.check
-    whole = case_for(check.spec, kernel.seed)
+    whole = kernel.case(check.spec)
     sizes = [whole.prediction.size]
 
     def survives(case: Case) -> bool:

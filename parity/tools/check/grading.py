@@ -6,7 +6,6 @@ import numpy as np
 
 from ...cases.build import FAMILIES
 from ...cases.large import is_large
-from ...execution.plan import case_for
 from ...judging.observation import Observation, Piece
 from ...judging.subject import Subject
 from ...losses import LOSSES
@@ -60,7 +59,7 @@ class Grader:
         if failure.seen.error in BREAKDOWNS:
             return HIGH
         if failure.id not in self._grades:
-            case = case_for(check.spec, self.kernel.seed)
+            case = self.kernel.case(check.spec)
             self._grades[failure.id] = self.of_call(check, case, self.kernel.observe(KERNEL, case, check))
         return self._grades[failure.id]
 

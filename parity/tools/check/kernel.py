@@ -124,6 +124,10 @@ class Kernel:
         )  # no case sets these
         return specs
 
+    def case(self, spec: Spec, seed: int | None = None) -> Case:
+        """As the function is supplied with it."""
+        return self.adapter.supplied(case_for(spec, self.seed if seed is None else seed))
+
     def _plans(self) -> list[Plan]:
         return [Plan(stock, self.selection, self.allowed, self.pins.options) for stock in self.stocks]
 
@@ -132,7 +136,7 @@ class Kernel:
 
     def _require_sense(self, plain: Spec) -> None:
         """A mistake in what was declared would spoil every check, so one call looks for it first."""
-        case = case_for(plain, self.seed)
+        case = self.case(plain)
         for device in self._devices()[:1]:
             if self.pins.options and (stock := self.pool.evaluate(self.stock, case, device=device)).error:
                 raise ParityError(f"{self.like} itself refuses {self.pins}: {stock.error}: {stock.message}")
