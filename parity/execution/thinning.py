@@ -59,8 +59,7 @@ def is_always_eager(spec: Spec) -> bool:
     """JAX and TensorFlow trace a loop over frames anew in each eager call. Their compiled call takes most families."""
     if spec.family not in FAMILIES or FAMILIES[spec.family].group != "crossed" or not LOSSES[spec.loss].has_frames:
         return True
-    as_plain = spec._replace(options=spec.options._replace(own=()))
-    return (spec.family, spec.dtype) == ("ordinary", "float32") and _is_plain(as_plain)
+    return spec.family == "ordinary" and (bool(spec.options.own) or (spec.dtype == "float32" and _is_plain(spec)))
 
 
 def is_compiled(spec: Spec) -> bool:
@@ -85,7 +84,7 @@ def _of_values(specs: Sequence[Spec]) -> list[Spec]:
     for adapter in ADAPTERS.values():
         possible = [spec for spec in specs if _runs(adapter, spec)]
         known = [spec for spec in taken if _runs(adapter, spec)]
-        chosen = meeting_each(option_values if ordinary else _own_values, possible, known)
+        chosen = meeting_each(_ordinary_values if ordinary else _own_values, possible, known)
         taken += [spec for spec in chosen if spec not in taken]
     return taken
 
@@ -102,6 +101,11 @@ def _of_shape(specs: Sequence[Spec]) -> list[Spec]:
 
 def _runs(adapter: Adapter, spec: Spec) -> bool:
     return (is_for_jax(spec) or not adapter.compiles_each_shape) and not adapter.unsupported(spec, NEWEST)
+
+
+def _ordinary_values(spec: Spec) -> set[str]:
+    """Those of each option. A class has its own keywords, so each of the loss's options meets each entry point."""
+    return option_values(spec) | {f"{spec.options.entry},{name}" for name, _ in spec.options.own}
 
 
 def _own_values(spec: Spec) -> set[str]:

@@ -133,7 +133,8 @@ def on_gpu(operation):
     limits = ([one.allowed_values.list.type for one in each.constraint if one.name == "T"] for each in every)
     return any(all(wanted in types for types in each) for each in limits)
 graph = tf.function(both, autograph=False).get_concrete_function(inputs).graph
-floating = [each for each in graph.get_operations() if "T" in each.node_def.attr and each.get_attr("T").is_floating]
+typed = [each for each in graph.get_operations() if "T" in each.node_def.attr]
+floating = [each for each in typed if getattr(each.get_attr("T"), "is_floating", False)]  # a loop has a list of types
 found = {each.type for each in floating if not on_gpu(each)} if tf.test.is_built_with_cuda() else {"no-cuda"}
 """
 
