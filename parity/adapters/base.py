@@ -40,6 +40,7 @@ class Call(NamedTuple):
     rebuilt: bool = False  # from its own config
     context: str = ""
     parameters: dict[str, str] | None = None  # for a torch module that holds some inputs itself, by its names for them
+    part: str = ""  # a subscript that takes the loss from a result of several parts
 
     @property
     def settings(self) -> dict[str, str]:
@@ -58,7 +59,7 @@ class Call(NamedTuple):
             if not set(self.construct.values()) & set(inputs):
                 head, loss = f"loss = {loss}\n", "loss"
                 head += "loss = type(loss).from_config(loss.get_config())\n" * self.rebuilt
-        body = f"return {written(loss, self.arguments, self.keywords)}"
+        body = f"return {written(loss, self.arguments, self.keywords)}{self.part}"
         body = f"with {self.context}:\n        {body}" if self.context else body
         return f"{head}def forward({', '.join(inputs)}):\n    {body}\n"
 

@@ -16,6 +16,13 @@ DENSE = Row("softmax_cross_entropy", forms=taking("logits"), variant=SAFE)
 KL = Row("kl_divergence", forms=taking("log_probs"))
 KL_OF_LOGARITHMS = Row("losses.kl_divergence_with_log_targets", forms=taking("log_probs"))
 
+CTC = Row(
+    "ctc_loss",
+    forms=taking("logits"),
+    keywords={"blank": "blank_id", "log_zero": "log_epsilon"},
+    arguments=("prediction", "input_paddings", "target", "target_paddings"),
+)
+CTC_AND_MORE = CTC._replace(function="ctc_loss_with_forward_probs")  # of whose results only the loss is checked
 PADDINGS = {"input_lengths": "input_paddings", "target_lengths": "target_paddings"}  # what it takes in their place
 
 TABLE: Table = {
@@ -27,12 +34,7 @@ TABLE: Table = {
     "huber": Row("huber_loss", keywords={"constant": "delta"}),
     "kl_divergence": lambda options: KL_OF_LOGARITHMS if options.target == "log" else KL,
     "cosine_similarity": Row("cosine_similarity", keywords={"eps": "epsilon"}),
-    "ctc": Row(
-        "ctc_loss",
-        forms=taking("logits"),
-        keywords={"blank": "blank_id", "log_zero": "log_epsilon"},
-        arguments=("prediction", "input_paddings", "target", "target_paddings"),
-    ),
+    "ctc": CTC._replace(variant=CTC_AND_MORE),
     "triplet_margin": Row(
         "losses.triplet_margin_loss",
         keywords={"margin": "margin", "p": "norm_degree", "eps": "eps"},
@@ -90,7 +92,8 @@ class Optax(Adapter):
         if options.smoothing:
             others = [written("optax.smooth_labels", ("target", str(self.number(options.smoothing, spec))), axis)]
         keywords = self.form_keywords(spec) | axis | given(where=options.ignore is not None and "kept")
-        return Call(f"optax.{self.row(spec).function}", (prediction, *others), keywords | self.own_keywords(spec))
+        call = Call(f"optax.{self.row(spec).function}", (prediction, *others), keywords | self.own_keywords(spec))
+        return call._replace(part="[0]") if self.row(spec) is CTC_AND_MORE else call
 
 
 ADAPTERS = (Optax(),)

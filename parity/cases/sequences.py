@@ -15,6 +15,7 @@ from ..model.formats import Array
 from .draft import CLASS_LOG_PROBS, CLASS_LOGITS, Draft, family
 
 FRAMES = 6  # unless the family says otherwise
+LABELS = 7  # in a padded target, at least. No two axes have one length, so code that confuses them is wrong.
 SHAPE = (8, 5)  # an even number of sequences, so that what a family does to every other row it does to whole ones
 KINDS = (CLASS_LOGITS, CLASS_LOG_PROBS)
 
@@ -27,7 +28,7 @@ def sequence_inputs(draft: Draft, form: Form, rows: int) -> dict[str, Array]:
     spelled = [_spelled(path[:length]) for path, length in zip(paths, lengths, strict=True)]
     targets = list(islice(cycle(draft.targets or spelled), rows))
     # The padding is a label, so that code which reads it gives a wrong answer.
-    padded = np.full((rows, max(FRAMES, *map(len, targets))), 0 if draft.pads_with_blanks else draft.columns - 1)
+    padded = np.full((rows, max(LABELS, *map(len, targets))), 0 if draft.pads_with_blanks else draft.columns - 1)
     for row, labels in zip(padded, targets, strict=True):
         row[: len(labels)] = labels
     prediction = draft.rounded_prediction().reshape(frames, rows, draft.columns)

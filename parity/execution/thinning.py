@@ -59,7 +59,8 @@ def is_always_eager(spec: Spec) -> bool:
     """JAX and TensorFlow trace a loop over frames anew in each eager call. Their compiled call takes most families."""
     if spec.family not in FAMILIES or FAMILIES[spec.family].group != "crossed" or not LOSSES[spec.loss].has_frames:
         return True
-    return spec.family == "ordinary" and (bool(spec.options.own) or (spec.dtype == "float32" and _is_plain(spec)))
+    is_other_call = bool(spec.options.own) or spec.options.entry == "variant"
+    return spec.family == "ordinary" and (is_other_call or (spec.dtype == "float32" and _is_plain(spec)))
 
 
 def is_compiled(spec: Spec) -> bool:
@@ -104,8 +105,10 @@ def _runs(adapter: Adapter, spec: Spec) -> bool:
 
 
 def _ordinary_values(spec: Spec) -> set[str]:
-    """Those of each option. A class has its own keywords, so each of the loss's options meets each entry point."""
-    return option_values(spec) | {f"{spec.options.entry},{name}" for name, _ in spec.options.own}
+    """Those of each option. A class has its own keywords, so each entry point meets each keyword."""
+    options = spec.options
+    keywords = [name for name, _ in options.own] + ["reduction"] * (options.reduction != "mean")
+    return option_values(spec) | {f"{options.entry},{keyword}" for keyword in keywords}
 
 
 def _own_values(spec: Spec) -> set[str]:

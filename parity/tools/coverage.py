@@ -59,7 +59,6 @@ MISSING = (
     Unchecked("adaptive softmax", ("torch.nn.AdaptiveLogSoftmaxWithLoss",)),
     Unchecked("circle loss", _in("keras.losses", "Circle circle")),
     Unchecked("cosine distance", ("optax.losses.cosine_distance",)),
-    Unchecked("CTC that also returns its forward probabilities", ("optax.losses.ctc_loss_with_forward_probs",)),
     Unchecked(
         "optax's Dice losses", _in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss")
     ),

@@ -6,10 +6,10 @@ from ...losses.ctc import arrivals, ends, log_sum
 from ...losses.steps import log_softmax
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
-from ...oracles.effect import Effect, ruling
+from ...oracles.effect import Effect, Raises, ruling
 from ...oracles.estimate import MULTIPLIER, Estimate, Rules, Terms
 from ...oracles.paths import counted, summed_over_paths
-from ..cause import K_TF, OPTAX, TF_NN, TORCH, UNREDUCED, Remedy, defect
+from ..cause import K_JAX, K_TF, KERAS, OPTAX, TF_NN, TORCH, UNREDUCED, Remedy, defect
 from ..conventions.batches import in_float32
 from ..conventions.ctc import is_ctc, spelling
 
@@ -40,6 +40,17 @@ def _with_wrong_paths(case: Case, rules: Rules, terms: Terms) -> Terms:
         terms.value.where(is_rare, value.exact, value.unit),
         terms.gradient.where(case.spread(is_rare) & counted(case), middle, unit),
     )
+
+
+def _with_padding(case: Case) -> Case:
+    return case.but(target_lengths=np.full(case.lengths["rows"], case.lengths["labels"]))
+
+
+def _with_blanks_as_labels(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """Some backends drop the shares of such labels, so all that is known of that row's gradient is its range."""
+    gradient, has_blank = terms.gradient, case.spread((case.target == 0).any(-1))
+    unit = 1 / MULTIPLIER + case.spread(terms.value.unit)
+    return terms.but(gradient=gradient.where(has_blank, 0.0, unit, gradient.fragile))
 
 
 def _clamped(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -82,6 +93,26 @@ DEFECTS = (
         spelling([2, 1], dtype="float64", **UNREDUCED),
         _IN_TORCH,
         versions=("keras>=3.3",),
+    ),
+    defect(
+        "ctc-reads-padding",
+        "CTC takes the zeros that pad a target for labels, so a padded target gets another loss, or an infinite one.",
+        KERAS,
+        lambda case: is_ctc(case) and not case.labels_counted.all(),
+        Effect(case=_with_padding, rows=_with_blanks_as_labels),
+        spelling([2, 0], **UNREDUCED).but(target_lengths=np.array([1])),
+        _IN_TORCH,
+        versions=("keras>=3.1,<3.4",),
+    ),
+    defect(
+        "ctc-pads-frames-as-labels",
+        "CTC raises unless the padded targets are as long as the sequences.",
+        (K_JAX,),
+        lambda case: is_ctc(case) and case.lengths["labels"] != case.lengths["frames"],
+        Effect(raises=Raises("ValueError", "different leading axis sizes")),
+        spelling([2, 1], **UNREDUCED),
+        _IN_TORCH,
+        versions=("keras>=3.3,<3.4",),
     ),
     defect(
         "ctc-counts-wrong-paths",

@@ -38,7 +38,7 @@ def plain_call(adapter: Adapter, loss: str, options: Options) -> Call | None:
     if not usable or adapter.unsupported(spec, NEWEST):
         return None
     call = adapter.call(spec)
-    is_straight = all(each.isidentifier() for each in call.arguments) and not call.parameters
+    is_straight = all(each.isidentifier() for each in call.arguments) and not (call.parameters or call.part)
     return call if is_straight and not call.context else None
 
 
