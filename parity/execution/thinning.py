@@ -107,7 +107,8 @@ def _runs(adapter: Adapter, spec: Spec) -> bool:
 def _ordinary_values(spec: Spec) -> set[str]:
     """Those of each option. A class has its own keywords, so each entry point meets each keyword."""
     options = spec.options
-    keywords = [name for name, _ in options.own] + ["reduction"] * (options.reduction != "mean")
+    shared = {"reduction": options.reduction != "mean", "weights": options.weights != "none"}
+    keywords = [*dict(options.own), *(name for name, is_said in shared.items() if is_said)]
     return option_values(spec) | {f"{options.entry},{keyword}" for keyword in keywords}
 
 

@@ -210,6 +210,8 @@ def test_no_budget_holds_any_number(implementation):
                 scale = least_scale(case) if name == VALUE else gradient_scale(case, name)
                 scale = 1e13 if case.family.startswith("huge") else scale
                 share = 4 if is_measured and name != VALUE else 1 / 2  # at a kink, a measured one spans both slopes
+                if is_measured and name != VALUE:  # the upstream gradient multiplies both slopes
+                    scale = max(scale, np.abs(case.upstream).max())
                 largest = np.nan_to_num(np.abs(span.exact), posinf=0).max(initial=scale)
                 assert (span.budget <= share * largest).all(), case.spec
 
