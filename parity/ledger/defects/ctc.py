@@ -9,7 +9,8 @@ from ...model.formats import FLOAT32, Array
 from ...oracles.effect import Effect, Raises, ruling
 from ...oracles.estimate import MULTIPLIER, Estimate, Rules, Terms
 from ...oracles.paths import counted, summed_over_paths
-from ..cause import K_JAX, K_TF, KERAS, OPTAX, TF_NN, TORCH, UNREDUCED, Remedy, defect
+from ...worker.storage import layout_of
+from ..cause import K_JAX, K_TF, KERAS, OPTAX, TF_NN, TORCH, UNREDUCED, Remedy, defect, example
 from ..conventions.batches import in_float32
 from ..conventions.ctc import is_ctc, spelling
 
@@ -21,6 +22,19 @@ def _plus_probabilities(case: Case, rules: Rules, terms: Terms) -> Terms:
     """In each frame that has a gradient at all."""
     added = np.where(terms.gradient.exact.any(-1, keepdims=True), np.exp(case.prediction), 0)
     return terms.but(gradient=terms.gradient.plus(Estimate(added, rules.u * added)))
+
+
+def _from_unstrided_starts(case: Case) -> Case:
+    """A sliced vector has a 1 after each of its elements."""
+    labels, lengths = case.target[case.labels_counted], case.inputs["target_lengths"]
+    stored = np.column_stack((labels, np.ones_like(labels))).ravel()
+    places = (np.cumsum(lengths) - lengths)[:, None] + 2 * np.arange(case.lengths["labels"])
+    return case.but(target=np.where(case.labels_counted, stored.take(places, mode="clip"), case.target))
+
+
+def _is_strided_vector(case: Case) -> bool:
+    is_vector = is_ctc(case) and case.options.entry == "variant" and bool(case.labels_counted.any())
+    return is_vector and layout_of(case.memory, "target") == "sliced"
 
 
 def _ending_anywhere(
@@ -85,6 +99,21 @@ DEFECTS = (
         link="https://github.com/pytorch/pytorch/issues/52241",
     ),
     defect(
+        "ctc-ignores-target-stride",
+        "If concatenated targets are a strided view, such as `labels[1::2]`, CTC reads every target but the first "
+        "from the wrong place, and gives the loss of other labels.",
+        (TORCH,),
+        _is_strided_vector,
+        Effect(case=_from_unstrided_starts),
+        example("ctc", [[[0, 1, 2]]] * 2, [[1], [2]], input_lengths=[1, 1], target_lengths=[1, 1], **UNREDUCED).but(
+            entry="variant", memory="sliced"
+        ),
+        Remedy(TORCH, _IN_TORCH.code.replace("target,", "target.contiguous(),")),
+        versions=("torch>=2.0",),
+        shown_in=("torch>=2.13",),
+        shown_on=("cpu",),
+    ),
+    defect(
         "ctc-float64-in-float32",
         "CTC computes float64 input in float32, and the result still says float64.",
         (K_TF,),
@@ -124,6 +153,7 @@ DEFECTS = (
         spelling([1], [[[800, 0]]], **UNREDUCED),
         _IN_TORCH,
         versions=("tensorflow>=2.15",),
+        shown_in=("tensorflow>=2.22",),
     ),
     defect(
         "ctc-half-returned-as-float32",
@@ -137,7 +167,7 @@ DEFECTS = (
             "optax.ctc_loss(prediction.astype('float32'), input_paddings, target, target_paddings)"
             ".astype(prediction.dtype)",
         ),
-        versions=("optax>=0.2.9",),
+        versions=("optax>=0.2.2",),
     ),
     defect(
         "ctc-clamp-drops-gradient",
