@@ -1,5 +1,7 @@
 """Defects of the hinge and margin losses."""
 
+from functools import partial
+
 import numpy as np
 
 from ...model.case import Case
@@ -49,24 +51,29 @@ def _as_far_as(estimate: Estimate, result: Array) -> Estimate:
     return estimate.widened(np.nan_to_num(np.abs(result - estimate.exact), posinf=0)).allowing(flags_of(result))
 
 
-def _cosine_in_float16(case: Case, rules: Rules, terms: Terms) -> Terms:
-    """The steps of dot / sqrt(square * square), forward and backward, each stored in float16."""
-    stored, first, second = case.format.round, case.inputs["first"], case.inputs["second"]
-    squares = {name: stored(total(stored(case.inputs[name] ** 2))) for name in case.differentiable}
-    root = stored(np.sqrt(stored(squares["first"] * squares["second"])))
-    cosine = stored(stored(total(stored(first * second))) / root)
-    alike, excess = case.target[..., None] > 0, stored(cosine - (case.options.get("margin") or 0))
+def _cosine_in_float16(case: Case, rules: Rules, terms: Terms, fused: bool = False) -> Terms:
+    """The steps of dot / sqrt(square * square), forward and backward, each stored in float16.
+
+    Fused code stores only the squares, the cosine and two slopes a row, all for the backward pass.
+    """
+    stored, step = case.format.round, (FLOAT32 if fused else case.format).round
+    squares = {name: step(total(step(case.inputs[name] ** 2))) for name in case.differentiable}
+    dot = step(total(step(case.inputs["first"] * case.inputs["second"])))
+    cosine = stored(dot / step(np.sqrt(step(squares["first"] * squares["second"]))))
+    alike, excess = case.target[..., None] > 0, step(cosine - (case.options.get("margin") or 0))
     value = np.where(alike, 1 - cosine, np.maximum(excess, 0))[..., 0]
 
+    squares = {name: stored(square) for name, square in squares.items()}
+    root = step(np.sqrt(step(squares["first"] * squares["second"])))
     slope = backward(case, rules, Estimate(np.ones(1), np.zeros(1))).exact
-    by_cosine = stored(slope) * np.where(alike, -1, excess >= 0)
-    by_product = stored(stored(-by_cosine * stored(cosine / root)) / (2 * root))
+    by_cosine = step(slope) * np.where(alike, -1, excess >= 0)
+    by_product = stored(step(-by_cosine * step(cosine / root)) / (2 * root))
     gradients = {}
     for name, other in (("first", "second"), ("second", "first")):
-        radial = stored(stored(by_product * squares[other]) * case.inputs[name])
-        gradient = stored(stored(stored(by_cosine / root) * case.inputs[other]) + 2 * radial)
+        radial = step(step(by_product * squares[other]) * case.inputs[name])
+        gradient = stored(step(stored(by_cosine / root) * case.inputs[other]) + 2 * radial)
         gradients[name] = _as_far_as(terms.gradients[name], gradient / slope)
-    return Terms(_as_far_as(terms.value, value), gradients)
+    return Terms(terms.value if fused else _as_far_as(terms.value, value), gradients)
 
 
 def _row_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -79,6 +86,9 @@ def _is_multilabel(case: Case) -> bool:
 
 
 _MULTILABEL_IN_FLOAT32 = "torch.nn.functional.multilabel_soft_margin_loss(prediction.float(), target.float())"
+_COSINE_IN_FLOAT32 = (
+    "torch.nn.functional.cosine_embedding_loss(first.float(), second.float(), target, reduction='{}').half()"
+)
 
 DEFECTS = (
     defect(
@@ -131,8 +141,21 @@ DEFECTS = (
         lambda case: case.loss == "cosine_embedding" and in_float16(case),
         Effect(rows=_cosine_in_float16),
         example("cosine_embedding", [[12, 16]], [[16, 12]], "float16", target=[1]),
-        Remedy(TORCH, "torch.nn.functional.cosine_embedding_loss(first.float(), second.float(), target).half()"),
+        Remedy(TORCH, _COSINE_IN_FLOAT32.format("mean")),
         versions=("torch>=2.3",),
+    ),
+    defect(
+        "compiled-cosine-embedding-range",
+        "Compiled, that loss may be right, but its backward pass keeps the squared lengths and the slope by their product "
+        "in float16, so long or short rows get a wrong gradient, inf or NaN.",
+        (TORCH,),
+        lambda case: case.loss == "cosine_embedding" and in_float16(case),
+        Effect(rows=partial(_cosine_in_float16, fused=True)),
+        example("cosine_embedding", [[48, 64], [3, 4]], [[48, 64], [4, 3]], "float16", target=[1, 1], **UNREDUCED),
+        Remedy(TORCH, _COSINE_IN_FLOAT32.format("none")),
+        versions=("torch>=2.3",),
+        modes=("compiled",),
+        shown_on=("cpu",),
     ),
     defect(
         "float16-multilabel-total-overflows",
