@@ -146,8 +146,8 @@ DEFECTS = (
     ),
     defect(
         "compiled-cosine-embedding-range",
-        "Compiled, that loss may be right, but its backward pass keeps the squared lengths and the slope by their product "
-        "in float16, so long or short rows get a wrong gradient, inf or NaN.",
+        "Compiled, that loss may be right, but its backward pass keeps the squared lengths and the slope by their "
+        "product in float16, so long or short rows get a wrong gradient, inf or NaN.",
         (TORCH,),
         lambda case: case.loss == "cosine_embedding" and in_float16(case),
         Effect(rows=partial(_cosine_in_float16, fused=True)),
