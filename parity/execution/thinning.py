@@ -109,6 +109,13 @@ def _ordinary_values(spec: Spec) -> set[str]:
     options = spec.options
     shared = {"reduction": options.reduction != "mean", "weights": options.weights != "none"}
     keywords = [*dict(options.own), *(name for name, is_said in shared.items() if is_said)]
+    # The class that is told no dtype, which is the only one that Keras 2 has, meets each dtype.
+    is_untold = (options.entry, options.precision) == ("class", "mixed") and options.reduction in (
+        "none",
+        "sum",
+        "mean",
+    )
+    keywords += [spec.dtype] * is_untold
     return option_values(spec) | {f"{options.entry},{keyword}" for keyword in keywords}
 
 
