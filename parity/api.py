@@ -156,8 +156,8 @@ def check(
             f"{label(like)} is not a stock loss: to check against your own reference, give `example=` too"
         )
     refuse(NEEDS_AN_EXAMPLE, kwargs=kwargs, framework=framework, like_framework=like_framework)
-    refuse(NEEDS_AN_EXAMPLE, roles=roles, axes=axes, gradients=gradients, derivative=derivative)
-    declared = Declared(pins_of(like, Declared(pin or {}).pins), in_place, output)
+    refuse(NEEDS_AN_EXAMPLE, roles=roles, axes=axes, gradients=gradients)
+    declared = Declared(pins_of(like, Declared(pin or {}).pins), in_place, output, _several(derivative))
     if not impl and "keras" in name and (backend := _keras_backend()):
         impls = (f"keras-{backend}",)
     families += ("large-" + (size if isinstance(size, str) else "x".join(map(str, size))),) if size else ()

@@ -44,7 +44,7 @@ def checked(arguments: Namespace, selection: Callable[[], Selection]) -> Report:
     if arguments.example:
         return _against_reference(arguments, pinned, gate)
     refuse(NEEDS_AN_EXAMPLE, framework=arguments.framework or arguments.like_framework, role=arguments.role)
-    refuse(NEEDS_AN_EXAMPLE, axes=arguments.axes, gradients=arguments.gradients, derivative=arguments.derivative)
+    refuse(NEEDS_AN_EXAMPLE, axes=arguments.axes, gradients=arguments.gradients)
     return _against_stock(arguments, selection(), pinned, gate)
 
 
@@ -58,7 +58,7 @@ def _place(text: str) -> Path:
 
 
 def _against_stock(arguments: Namespace, selection: Selection, pinned: dict[str, Any], gate: Gate) -> Report:
-    declared = Declared(pinned, arguments.in_place, arguments.output)
+    declared = Declared(pinned, arguments.in_place, arguments.output, tuple(arguments.derivative))
     if not selection.implementations and "keras" in arguments.like and (backend := os.environ.get("KERAS_BACKEND")):
         selection = replace(selection, implementations=(f"keras-{backend}",))
     with Pool(arguments.python, arguments.timeout) as pool, progress("checking") as bar:

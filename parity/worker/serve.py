@@ -17,6 +17,7 @@ import platform
 import signal
 import sys
 import warnings
+from functools import cached_property
 from typing import Any, NoReturn, TextIO
 
 from . import bounds, wire
@@ -26,6 +27,18 @@ from .pulse import Pulse
 from .runtime import runtime_of
 from .tuning import collect_rarely, reuse_freed_memory
 from .wire import Outcome, Request
+
+
+class _Callers:
+    def __init__(self, usual: Caller) -> None:
+        self.usual = usual
+
+    @cached_property
+    def paired(self) -> Caller:
+        """Most workers never need it."""
+        from .paired.caller import PairedCaller
+
+        return PairedCaller(self.usual.runtime, self.usual.namespace)
 
 
 def main() -> None:
@@ -44,10 +57,10 @@ def main() -> None:
     _clear_log(traces)
     print(json.dumps(greeting), file=replies)
     if caller:
-        growth = Growth(order["memory"])
+        growth, callers = Growth(order["memory"]), _Callers(caller)
         for line in orders:
             try:
-                reply = _answer(caller, traces, growth, *json.loads(line))
+                reply = _answer(callers, traces, growth, *json.loads(line))
             except OSError:  # a framework's own errors are outcomes, and never come here
                 reply = wire.NO_ROOM
             print(reply, file=replies)
@@ -86,15 +99,16 @@ def _load(
         return None, {"error": f"{type(error).__name__}: {str(error)[:2000]}"}
     if hidden:
         greeting["gpu_hidden"] = hidden
-    return namespace.get("Caller", Caller)(runtime, namespace), greeting
+    return Caller(runtime, namespace), greeting
 
 
-def _answer(caller: Caller, traces: bounds.Traces, growth: Growth, path: str, start: int) -> str:
+def _answer(callers: _Callers, traces: bounds.Traces, growth: Growth, path: str, start: int) -> str:
     with open(path, "rb") as file:
         requests = [Request(**fields) for fields in pickle.load(file)]
     folder, process = os.path.dirname(path), os.getpid()
     with open(f"{path}.{start}", "wb") as file:
         for request in requests[start:]:
+            caller = callers.paired if request.order else callers.usual
             outcome = caller(request)
             if os.getpid() != process:  # the function forked, and its child must not answer too
                 os._exit(0)

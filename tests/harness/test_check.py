@@ -129,7 +129,7 @@ def test_other_frameworks(parity, need, tmp_path, implementation, like, code):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("page", ["check.md", "explain.md"])
+@pytest.mark.parametrize("page", ["check.md", "derivatives.md", "explain.md"])
 def test_the_how_to_works(tmp_path, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     (tmp_path / "how_to.py").write_text("\n".join(block.partition("```")[0] for block in text.split("```python\n")[1:]))

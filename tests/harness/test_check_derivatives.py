@@ -1,6 +1,8 @@
 """`derivative=` in `check`: the gradients of other inputs, second derivatives and forward mode."""
 
 import functools
+import subprocess
+import sys
 
 import pytest
 
@@ -222,8 +224,8 @@ def weighed(a, b):
     ("reference", "kind", "complaint"),
     [
         (cosh, "third", "unknown derivative 'third': choose from gradient, other-inputs, second, forward"),
-        (first_order(), "second", "second derivatives cannot be checked: the reference's own are incomplete"),
-        (first_order(), "forward", "forward derivatives cannot be checked: the reference raises NotImplementedError"),
+        (first_order(), "second", "cannot check second derivatives .the reference's own are incomplete"),
+        (first_order(), "forward", "cannot check forward derivatives .the reference raises NotImplementedError"),
         (weighed, "forward", "the reference's own do not follow from its gradient"),
     ],
 )
@@ -273,3 +275,65 @@ def test_tensorflow():
         "wrong gradient of b on ordinary inputs",
         "wrong second derivative by a on ordinary inputs",
     ]
+
+
+def squared_with_rules(factor):
+    """An MSE whose gradient is right, and whose other rules are multiplied by the factor."""
+
+    class Twice(torch.autograd.Function):
+        forward = staticmethod(lambda context, difference: 2 * difference)
+        backward = staticmethod(lambda context, upstream: 2 * factor * upstream)
+
+    class Squared(torch.autograd.Function):
+        @staticmethod
+        def forward(context, a, b):
+            context.save_for_backward(a, b)
+            context.save_for_forward(a, b)
+            return F.mse_loss(a, b)
+
+        @staticmethod
+        def backward(context, upstream):
+            a, b = context.saved_tensors
+            gradient = upstream * Twice.apply(a - b) / a.numel()
+            return gradient, -factor * gradient
+
+        @staticmethod
+        def jvp(context, along_a, along_b):
+            a, b = context.saved_tensors
+            return factor * (2 * (a - b) * (along_a - along_b)).mean()
+
+    return lambda a, b: Squared.apply(a, b)
+
+
+STOCK = {"like": F.mse_loss, "family": "ordinary", "dtype": "float32", "ndim": 2, "device": "cpu"}
+
+
+def test_right_rules_pass_against_a_stock_loss():
+    result = parity.check(squared_with_rules(1), derivative=KINDS, **STOCK)
+    assert result.ok and not result.findings
+    assert not {"gradients of other inputs", "second derivatives", "forward derivatives"} & set(result.not_checked)
+
+
+def test_wrong_rules_fail_against_a_stock_loss_unasked():
+    result = parity.check(squared_with_rules(1.001), **STOCK)
+    assert not result.ok and sorted(causes(result)) == [
+        "wrong forward derivative on ordinary inputs",
+        "wrong gradient of target on ordinary inputs",
+        "wrong second derivative by prediction on ordinary inputs",
+    ]
+    assert all("derivative=" in each.test and "family='ordinary'" in each.test for each in result.findings)
+
+
+def test_the_command_finds_a_teacher_s_nan_against_a_stock_loss(tmp_path):
+    (tmp_path / "losses.py").write_text(
+        "import torch.nn.functional as F\n"
+        "def kl(student, teacher):\n"
+        "    return F.kl_div(student, teacher.exp(), reduction='batchmean')\n"
+    )
+    options = "--like F.kl_div --pin log_target=True --pin reduction=batchmean --ndim 2 --dtype float32 --device cpu"
+    command = [sys.executable, "-m", "parity", "check", f"{tmp_path / 'losses.py'}:kl", *options.split()]
+    done = subprocess.run(
+        [*command, "--family", "zeros", "--derivative", "other-inputs"], capture_output=True, text=True
+    )
+    assert done.returncode == 1, done.stderr
+    assert "inf or NaN in the gradient of target on large values" in " ".join(done.stdout.split())

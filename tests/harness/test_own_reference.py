@@ -395,3 +395,12 @@ def test_a_stock_function_can_be_the_reference_of_an_example():
     for like in (F.mse_loss, "torch.nn.functional.mse_loss", torch.nn.MSELoss):
         assert parity.check(squared, like=like, example=PAIR, family=FEW)
     assert not parity.check(squared, like="F.l1_loss", example=PAIR, family=FEW)
+
+
+def test_a_reference_keeps_the_weight_of_its_l1_loss_in_float64():
+    def weighted(a, b, weight):
+        return F.l1_loss(a, b, weight=weight)
+
+    example, options = (*PAIR, PAIR[0].detach().exp()), {"family": FEW, "dtype": "float32"}
+    assert not parity.check(weighted, like=weighted, example=example, **options).inherited
+    assert causes(lambda a, b, weight: F.l1_loss(a, b), weighted, example, **options)

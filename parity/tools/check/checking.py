@@ -14,10 +14,11 @@ from ...losses import LOSSES
 from ...model.case import Spec, has_labels
 from ...model.formats import FORMATS
 from ...runs.findings import Finding
-from ...runs.record import Run
+from ...runs.record import Result, Run
 from ...worker.wire import ABANDONED
 from . import draws, interpreted
 from .adapter import KERNEL
+from .derivatives import Derivatives, derivatives, unchecked
 from .diagnosis import Diagnosis, diagnosed, inherited
 from .gate import Gate
 from .kernel import PADDING, SECOND_BACKWARD, SOFT, Kernel
@@ -36,6 +37,7 @@ class Checked:
     inherited: list[Finding] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # of what the stock function takes
     not_checked: list[str] = field(default_factory=list)  # all else that a pass says nothing about
+    derivatives: Derivatives = field(default_factory=Derivatives)  # beyond the gradient
     takes_bad_labels: bool = False
     doubt: str = ""  # why it cannot pass, whatever is accepted
 
@@ -72,7 +74,7 @@ def check(
     # What is new is diagnosed on its own, so that it cannot hide behind the example of an accepted finding.
     new, accepted = ([each for each in run.failures if gate.pins(each) == pinned] for pinned in (False, True))
     diagnoses = diagnosed(kernel, run, new) + diagnosed(kernel, run, accepted)
-    return Checked(
+    checked = Checked(
         kernel.like,
         run,
         diagnoses,
@@ -80,9 +82,22 @@ def check(
         inherited(run),
         left_out,
         list(_not_checked(kernel, run, specs)),
-        _takes_bad_labels(kernel, run),
-        f"{abandoned:,} checks were abandoned after crashes or hangs" if abandoned else "",
+        takes_bad_labels=_takes_bad_labels(kernel, run),
+        doubt=f"{abandoned:,} checks were abandoned after crashes or hangs" if abandoned else "",
     )
+    # These come last, since they change the workers' settings.
+    is_due = not abandoned and _is_due_derivatives(kernel, run, new)
+    checked.derivatives = derivatives(kernel, name, len(diagnoses) + 1) if is_due else unchecked()
+    checked.not_checked += checked.derivatives.not_checked
+    return checked
+
+
+def _is_due_derivatives(kernel: Kernel, run: Run, failures: list[Result]) -> bool:
+    """Unasked, they go with the ordinary eager checks, and only if those are right."""
+    if kernel.declared.derivatives:
+        return bool(run.judged)
+    ordinary = {each.id for each in run.results if (each.check.spec.family, each.check.mode) == ("ordinary", "eager")}
+    return bool(ordinary) and not any(each.id in ordinary for each in failures)
 
 
 def _takes_bad_labels(kernel: Kernel, run: Run) -> bool:
@@ -120,8 +135,4 @@ def _not_checked(kernel: Kernel, run: Run, specs: list[Spec]) -> Iterator[str]:
         "shapes that broadcast",
         *["masks"] * (kernel.stock != "torch"),
     )
-    yield from (
-        "mixed precision (autocast)",
-        "gradients of most targets, and of class or sample weights",
-        "second derivatives",
-    )
+    yield "mixed precision (autocast)"

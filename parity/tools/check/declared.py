@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ParityError
+from ...errors import ParityError, require_known
+from .reference.asked import DERIVATIVES
 
 
 @dataclass
@@ -15,11 +16,13 @@ class Declared:
     pins: Mapping[str, Any] = field(default_factory=dict)  # by keyword, the one value that the function is for
     in_place: bool = False  # it may overwrite its prediction
     output: int | str | None = None  # the part of its result that is the loss
+    derivatives: tuple[str, ...] = ()  # the kinds that must be right
 
     def __post_init__(self) -> None:
         if not isinstance(self.pins, Mapping):
             raise ParityError('pin takes a dict, such as {"reduction": "sum"}')
         self.pins = {keyword: _plain(keyword, value) for keyword, value in self.pins.items()}
+        require_known("derivative", self.derivatives, DERIVATIVES)
         if self.in_place not in (True, False):
             raise ParityError(f"in_place takes True or False, and not {self.in_place!r}")
         if isinstance(self.output, bool) or not isinstance(self.output, int | str | None):

@@ -105,14 +105,14 @@ class Kernel:
         return self.ndim in (None, axes(spec.options.layout)) and not refused and not unwanted
 
     def cases(self) -> list[Spec]:
-        plans = self._plans()
+        plans = self.plans()
         if plan := next((each for each in plans if each.plain), None):
             self._require_sense(Spec(plan.loss, "ordinary", plan.plain[0], plan.dtypes[0]))
         elif self.pins.values:
             raise ParityError(f"no call of {self.like} that can be checked has {self.pins}, within the other limits")
         if self.stock == "torch" and plan:
             self.raises_on = self._refusals(plan)
-            plans = self._plans()
+            plans = self.plans()
         specs = [spec for plan in plans for spec in plan.cases()]
         if self.adapter.facts["interpreted"] and not self.selection.families:
             specs = list(filter(is_small, specs))
@@ -128,16 +128,16 @@ class Kernel:
         """As the function is supplied with it."""
         return self.adapter.supplied(case_for(spec, self.seed if seed is None else seed))
 
-    def _plans(self) -> list[Plan]:
+    def plans(self) -> list[Plan]:
         return [Plan(stock, self.selection, self.allowed, self.pins.options) for stock in self.stocks]
 
-    def _devices(self) -> list[str]:
+    def devices(self) -> list[str]:
         return [each for each in selected_devices(self.selection) if not self.pool.obstacle(KERNEL, device=each)]
 
     def _require_sense(self, plain: Spec) -> None:
         """A mistake in what was declared would spoil every check, so one call looks for it first."""
         case = self.case(plain)
-        for device in self._devices()[:1]:
+        for device in self.devices()[:1]:
             if self.pins.options and (stock := self.pool.evaluate(self.stock, case, device=device)).error:
                 raise ParityError(f"{self.like} itself refuses {self.pins}: {stock.error}: {stock.message}")
             if (outcome := self.pool.evaluate(KERNEL, case, device=device)).error == NoSingleLoss.__name__:
@@ -162,7 +162,7 @@ class Kernel:
     def _always_raises(self, spec: Spec) -> bool:
         families = ["ordinary"] if spec.options.ignore is None else ["all-ignored", "wide-259"]
         cases = [case_for(spec._replace(family=family)) for family in families]
-        errors = {self.pool.evaluate(KERNEL, case, device=device).error for case in cases for device in self._devices()}
+        errors = {self.pool.evaluate(KERNEL, case, device=device).error for case in cases for device in self.devices()}
         return bool(errors) and all(map(raised, errors))
 
     def judge(self, mode: str, device: str) -> Judge:

@@ -52,6 +52,19 @@ class Plan:
         wanted += dict.fromkeys(self._large())
         return sorted(filter(self.allowed, wanted), key=lambda spec: spec.dtype)
 
+    def of_each_kind(self) -> list[Options]:
+        """The first plain call for each form and kind of target, and then one with every option."""
+        firsts: dict[Options, Options] = {}
+        for row in self.plain:
+            firsts.setdefault(row.but(reduction="none"), row)
+        return [*firsts.values(), *map(self._rich, self.plain[:1])]
+
+    def of_each_option(self) -> list[Options]:
+        """The plain calls, and each value of an option that changes the numbers."""
+        names = (*_RICH, *space.own_options(self.loss))
+        rows = (row.but(**{x: value}) for row in self.plain[:1] for x in names for value in self.factors.get(x, ()))
+        return self._those([*self.plain, *rows])
+
     def _sayable(self, options: Options) -> bool:
         return any(self.allowed(Spec(self.loss, "", options, dtype)) for dtype in self.dtypes)
 

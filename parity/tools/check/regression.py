@@ -62,26 +62,41 @@ _DIALECTS = {
 
 def regression_test(kernel: Kernel, example: Example, name: str, number: int) -> str:
     """It calls the function on the smallest input, or if a few lines cannot show the fault, checks that family."""
-    name = name if all(part.isidentifier() for part in name.split(".")) else UNNAMED
+    name = _callable_by(name)
     design = kernel.judge(example.check.mode, example.check.device).design(Subject(example.case))
     if _can_be_written(kernel, example, name) and (body := _direct(kernel, example, name, design)):
         imports = ["import math"] * any("math." in line for line in body) + [_DIALECTS[kernel.adapter.backend].imports]
     else:
-        imports, body = ["import parity"], [_through_parity(kernel, example, name)]
+        return call_of_parity(kernel, name, number, _selecting(kernel, example))
+    return _test(name, number, imports, body)
+
+
+def _callable_by(name: str) -> str:
+    return name if all(part.isidentifier() for part in name.split(".")) else UNNAMED
+
+
+def _test(name: str, number: int, imports: list[str], body: list[str]) -> str:
     head = f"def test_{name.replace('.', '_').lower()}_{number}():"
     return "\n".join([*imports, "", head, *(f"    {line}" for line in body), ""])
 
 
-def _through_parity(kernel: Kernel, example: Example, name: str) -> str:
-    check, selection, declared = example.check, kernel.selection, kernel.declared
+def _selecting(kernel: Kernel, example: Example) -> dict[str, Any]:
+    check, selection = example.check, kernel.selection
     family: Any = ["ordinary", draws.FAMILY] if check.spec.family == draws.FAMILY else check.spec.family
     size = is_large(check.spec.family) and check.spec.family.removeprefix(SPIKED).removeprefix(PREFIX)
-    keywords = {
+    return {
         "family": not size and (family if example.steady else list(selection.families)),
         "size": size,
         "dtype": check.spec.dtype if example.steady else list(selection.dtypes),
         "device": check.device,
         "mode": check.mode != "eager" and check.mode,
+    }
+
+
+def call_of_parity(kernel: Kernel, name: str, number: int, selecting: dict[str, Any]) -> str:
+    """A test that checks again, with these keywords and all that was declared."""
+    name, selection, declared = _callable_by(name), kernel.selection, kernel.declared
+    keywords = selecting | {
         "impl": len(kernel.stocks[0].implementations) > 1 and kernel.stock,
         "ndim": kernel.ndim,
         "without": sorted(kernel.without),
@@ -92,7 +107,8 @@ def _through_parity(kernel: Kernel, example: Example, name: str) -> str:
     }
     given = [f"{keyword}={value!r}" for keyword, value in keywords.items() if value]
     given += [f"output={declared.output!r}"] * (declared.output is not None)
-    return f"parity.assert_parity({name}, like={kernel.like!r}, {', '.join(given)})"
+    call = f"parity.assert_parity({name}, like={kernel.like!r}, {', '.join(given)})"
+    return _test(name, number, ["import parity"], [call])
 
 
 def _can_be_written(kernel: Kernel, example: Example, name: str) -> bool:

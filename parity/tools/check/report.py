@@ -1,6 +1,7 @@
 """The report of a user's kernel."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,12 @@ def report(checked: Checked, label: str, gate: Gate) -> Report:
     own = zip(checked.diagnoses, checked.tests, strict=True)
     items = [Item(each.finding, _facts(each.example), {}, test) for each, test in own]
     items += [Item(finding, wrong_answer(results[finding.example]), {}) for finding in checked.inherited]
-    whole = decide(gate, checked.run, items, list(_notes(checked)), f"{label} as {checked.like}", checked.doubt)
+    further = checked.derivatives
+    run = replace(checked.run, results=checked.run.results + further.results)
+    notes = [*_notes(checked), *further.notes]
+    whole = decide(
+        gate, run, items + further.items, notes, f"{label} as {checked.like}", checked.doubt or further.doubt
+    )
     whole.data |= {"left_out": checked.left_out, "not_checked": checked.not_checked}
     return whole
 

@@ -19,6 +19,7 @@ from .differences import by_differences
 from .order import DESCRIBE, FUNCTION, OWN_RULE, Order, Unavailable, gradient_of
 from .pair import Pair
 from .products import PRODUCTS, Product
+from .programs import pair_of
 from .trees import children, framework_of, leaves
 from .widening import widened
 
@@ -46,7 +47,7 @@ class PairedCaller(Caller):
     """A request's `setup` defines `pair`, and its `order` says which side to call, and how."""
 
     def __init__(self, runtime: Runtime, namespace: dict[str, Any]) -> None:
-        super().__init__(runtime, {**namespace, "Pair": Pair})
+        super().__init__(runtime, {**namespace, "Pair": Pair, "pair_of": pair_of})
         self._runtimes: dict[str, Runtime] = {}
         self._order = Order(DESCRIBE)
         self._programs: dict[Any, _Program] = {}

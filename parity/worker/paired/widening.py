@@ -29,13 +29,16 @@ def _renaming(module: Any) -> Iterator[None]:
 def _in_torch() -> Iterator[None]:
     import torch
 
-    default = torch.get_default_dtype()
+    functional, default = torch.nn.functional, torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
+    # l1_loss drops its `weight` as it hands itself to a mode. So such functions only hand over their steps.
+    hands_over, functional.has_torch_function_variadic = functional.has_torch_function_variadic, lambda *_: False
     try:
         with _torch_mode():
             yield
     finally:
         torch.set_default_dtype(default)
+        functional.has_torch_function_variadic = hands_over
 
 
 @cache

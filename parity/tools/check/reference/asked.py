@@ -28,6 +28,7 @@ class Variables(NamedTuple):
 class Asked:
     function: str  # its name in reports
     reference: str
+    call: str = ""  # the options of a stock function that is the reference
     variables: Variables = field(default_factory=Variables)
     framework: str = ""  # the function's
     like_framework: str = ""

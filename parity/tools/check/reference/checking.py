@@ -85,7 +85,20 @@ def check(pairing: Pairing, whole: bool) -> Checked:
     _diagnosed(checked)
     # A fault that spoils every call would spoil every derivative too.
     if not checked.examiner.abandoned and (whole or all(fault.topics for fault in checked.faults)):
-        checked.further = [_further(checked, each) for each in derivatives.pairings(pairing, checked.lacking)]
+        further = list(derivatives.pairings(pairing, checked.lacking))
+        derivatives.require_offered(asked.derivatives, further, checked.lacking)
+        checked.further = [_further(checked, each) for each in further]
+    return checked
+
+
+def check_further(pairing: Pairing) -> Checked:
+    """For a function whose value and gradient another check has judged. Here they only show which trials to skip."""
+    checked = Checked.of(pairing, whole=True)
+    if pairing.asked.derivatives:
+        _on_every_family(checked)
+    else:
+        checked.judge(_a_few(pairing.makers[0]))
+    checked.further = [_further(checked, each) for each in derivatives.pairings(pairing, checked.lacking)]
     return checked
 
 
@@ -100,7 +113,9 @@ def _on_every_family(checked: Checked) -> bool:
     for setting in options.settings(told.options, told.words, asked.pinned):
         checked.judge(pairing.makers[0].with_setting(setting))
     names_sizes = any(name.startswith("size") for name in asked.families or ["sizes"])
-    if not pairing.derivative or (names_sizes and "sizes" not in asked.without):  # even unwanted ones take time to draw
+    if not (pairing.derivative or asked.call) or (
+        names_sizes and "sizes" not in asked.without
+    ):  # even unwanted ones take time to draw
         _at_other_sizes(checked)
     return True
 
@@ -124,15 +139,19 @@ def _on_a_few(checked: Checked) -> None:
     Frameworks make second and forward derivatives of any code, and silently drop the terms that it hides from them.
     So a function offers those only by a rule of its own.
     """
-    kind, maker = checked.pairing.derivative, checked.pairing.makers[0]
+    kind = checked.pairing.derivative
     checked.examiner.function.patience = 1
-    verdicts = checked.judge([*maker.ordinary(range(2)), *[maker.padded()] * bool(marks.paddable(maker.signature))])
+    verdicts = checked.judge(_a_few(checked.pairing.makers[0]))
     wrong = [each for each in verdicts if each.standing == "wrong"]
     if raised := next((each.reading.outcome for each in wrong if each.reading.kind == "raises"), None):
         checked.lacking.append(f"{derivatives.WORDS[kind]} (the function {derivatives.refusal(raised)})")
         checked.verdicts = []
     elif wrong and kind != OTHER_INPUTS and not any(each.reading.outcome.facts[OWN_RULE] for each in wrong):
         checked.suspect, checked.verdicts = wrong, []
+
+
+def _a_few(maker: Maker) -> list[Trial]:
+    return [*maker.ordinary(range(2)), *[maker.padded()] * bool(marks.paddable(maker.signature))]
 
 
 def _at_other_sizes(checked: Checked) -> None:

@@ -1,6 +1,6 @@
 """Pairs the two sides anew for each kind of derivative beyond the gradient, and says what cannot be compared."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from textwrap import shorten
 
@@ -45,10 +45,14 @@ def pairings(pairing: Pairing, lacking: list[str]) -> Iterator[Pairing]:
             yield from _for_other_inputs(pairing, lacking)
         elif not (obstacle := _obstacle(further := _along_tangents(pairing, kind))):
             yield further
-        elif asked.derivatives:
-            raise ParityError(f"{words} cannot be checked: {obstacle}")
         else:
             lacking.append(f"{words} ({obstacle})")
+
+
+def require_offered(kinds: Collection[str], found: Iterable[Pairing], lacking: Iterable[str]) -> None:
+    """Raises if the reference cannot say a second or forward derivative that is among these kinds."""
+    for kind in sorted({SECOND, FORWARD} & set(kinds) - {each.derivative for each in found}):
+        raise ParityError("cannot check " + next((x for x in lacking if x.startswith(WORDS[kind])), WORDS[kind]))
 
 
 def _changed(pairing: Pairing, kind: str, oracle: Oracle, function: Side) -> Pairing:
@@ -65,8 +69,8 @@ def _probe(pairing: Pairing) -> Call:
 def _for_other_inputs(pairing: Pairing, lacking: list[str]) -> Iterator[Pairing]:
     signature, oracle, asked = pairing.signature, pairing.oracle, pairing.asked
     if pairing.loaded.function.order.framework == "numpy":
-        raise ParityError(f"{WORDS[OTHER_INPUTS]} cannot be checked: the function is NumPy, which has none")
-    if asked.gradients is not None and not asked.derivatives:
+        raise ParityError(f"cannot check {WORDS[OTHER_INPUTS]} (the function is NumPy, which has none)")
+    if asked.gradients is not None and not (asked.derivatives or asked.call):  # the user named the ones that count
         return
     chosen = []
     for each in signature.inputs:

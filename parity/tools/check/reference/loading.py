@@ -42,6 +42,10 @@ class Loaded:
     reference: Side
     function: Side
 
+    @classmethod
+    def of(cls, told: Description, reference: Side, function: Side) -> Loaded:
+        return cls(told, list(map(_input, told.arguments)), reference, function)
+
     def call(self, gradients: tuple[str, ...] = ()) -> Call:
         """On the example."""
         return Call({x.name: x.example for x in self.inputs}, {x.name: x.dtype for x in self.inputs}, gradients)
@@ -58,17 +62,17 @@ def load(pool: Pool, folder: Path, arguments: str, asked: Asked) -> Loaded:
         raise ParityError(f"{pool.python} cannot run a check: {worker.greeting['absent']}")
     setup = f"kernels.forget(); pair = Pair({arguments})  # {folder.name}"  # which differs from the last check's
     side = Side(worker, setup, folder, Order(DESCRIBE))
-    told = _described(side)
-    loaded = Loaded(told, list(map(_input, told.arguments)), side, side)
+    told = described(side)
+    loaded = Loaded.of(told, side, side)
     _require_usable(loaded)
     device = asked.device or told.device
     loaded.reference = _reference(loaded, asked, device)
     loaded.function = _function(loaded, asked, device)
-    loaded.told = told._replace(versions=_described(side).versions)  # a function may import as it runs
+    loaded.told = told._replace(versions=described(side).versions)  # a function may import as it runs
     return loaded
 
 
-def _described(side: Side) -> Description:
+def described(side: Side) -> Description:
     (outcome,) = side.answers([Request(str(side.scratch), {}, setup=side.setup, order=side.order._asdict())])
     if outcome.error:
         raise ParityError(f"the function, its reference and the example cannot be loaded: {told_error(outcome)}")

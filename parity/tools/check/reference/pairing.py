@@ -115,7 +115,7 @@ def _without_unwanted_padding(signature: Signature, loaded: Loaded, asked: Asked
 
 def _is_wanted(way: Way, loaded: Loaded, asked: Asked) -> bool:
     names = {way.name.partition(":")[0], *way.topics & {STRIDES}}
-    if names & set(asked.without) or asked.mode != "eager":
+    if names & set(asked.without) or asked.mode != "eager" or asked.call:  # a stock call has been made in every way
         return False
     if way.context == "eval":
         return loaded.told.is_module

@@ -51,6 +51,7 @@ class Precision:
         return (ROUNDINGS + sqrt(elements)) * self.u_sum + self.coarse * half_roundings * self.format.u
 
 
+@np.errstate(invalid="ignore")  # the ordinary input may lie outside the domain
 def exact_side(reference: Side, signature: Signature, example: Call, ordinary: Arrays) -> Exact:
     """The reference in float64, as far as it allows."""
     side = reference.but("float64", widened=True)

@@ -47,33 +47,33 @@ def against_reference(pool: Pool, folder: Path, arguments: str, asked: Asked, ga
     pairing = paired(load(pool, folder, arguments, asked), asked)
     checked = check(pairing, whole=bool(gate.acceptances or gate.write_accept))
     parts = [checked, *checked.further]
-    results = [_result(each, part.pairing) for part in parts for each in part.verdicts]
     where = environment(pool, [])
     where["implementations"] = {asked.function: {"versions": pairing.loaded.told.versions}}
-    run = Run({"profile": asked.profile, "seed": asked.seed}, where, results)
-    items = items_of(parts)
+    run = Run({"profile": asked.profile, "seed": asked.seed}, where, results_of(parts))
+    faults = [(fault, part.pairing) for part in parts for fault in part.faults]
+    items = [_with_test(fault, number, paired_so) for number, (fault, paired_so) in enumerate(faults, 1)]
+    items += inherited(parts)
     assumed = [wording.assumed(each, pairing.signature) for each in pairing.signature.inputs]
     assumed += _of_the_sides(pairing)
     left_out, not_checked = list(_left_out(checked)), list(_not_checked(checked))
     notes = [f"Assumed (`roles`, `axes` and `gradients` override this): {'; '.join(assumed)}.", *_notes(checked)]
-    notes += of_derivatives(checked)
+    notes += of_derivatives([checked])
     notes += [f"Left out: {', '.join(left_out)}."] * bool(left_out) + [f"Not checked: {', '.join(not_checked)}."]
-    whole = decide(gate, run, items, notes, f"{asked.function} against {asked.reference}", doubt_of(checked))
+    doubt = _doubt(checked) or doubt_of_derivatives(checked.further)
+    whole = decide(gate, run, items, notes, f"{asked.function} against {asked.reference}", doubt)
     whole.data |= {"assumed": assumed, "left_out": left_out, "not_checked": not_checked}
     whole.data["outside_the_domain"] = checked.examiner.outside.total()
     return Told(whole, left_out, not_checked, assumed)
 
 
-def items_of(parts: list[Checked]) -> list[Item]:
-    faults = [(fault, part.pairing) for part in parts for fault in part.faults]
-    items = [_item(fault, number, pairing) for number, (fault, pairing) in enumerate(faults, 1)]
-    return items + list(_inherited(parts))
+def results_of(parts: list[Checked]) -> list[Result]:
+    return [_result(each, part.pairing) for part in parts for each in part.verdicts]
 
 
 def _id(verdict: Verdict, pairing: Pairing) -> str:
     asked, trial = pairing.asked, verdict.trial
     function, reference = (re.sub(r"[^\w.<>-]", "_", name) for name in (asked.function, asked.reference))
-    variant = trial.name(verdict.way) + f"+{pairing.derivative}" * bool(pairing.derivative)
+    variant = "+".join(filter(None, (asked.call.replace(",", "+"), trial.name(verdict.way), pairing.derivative)))
     variant += "+inputs-kept" * (verdict.reading.kind == "modifies")
     spec = Spec(f"vs-{reference}", trial.family, Options(variant), trial.dtype)
     return Check(function, spec, asked.mode, pairing.loaded.function.order.device).id
@@ -97,18 +97,22 @@ def _result(verdict: Verdict, pairing: Pairing) -> Result:
     return result._replace(usage=told.usage, worst=told.worst, wrong=found.wrong, expected=found.expected)
 
 
-def _item(fault: Fault, number: int, pairing: Pairing) -> Item:
+def item_of(fault: Fault, pairing: Pairing) -> Item:
     smallest, checks = fault.smallest or fault.example, [_id(each, pairing) for each in fault.every]
     function, example = Check.from_id(checks[0]).implementation, _id(fault.example, pairing)
     title = wording.title(fault, pairing.signature, pairing.derivative)
     finding = Finding("fails", function, title, [], checks, example, severity=fault.severity)
     facts = [*wording.facts(smallest, pairing.signature), *wrong_answer(_result(smallest, pairing))]
     facts.append(("hint", wording.hint(smallest) or wording.hint(fault.example)))
-    name = re.sub(r"\W+", "_", f"{function}_finding_{number}").strip("_")
-    return Item(finding, facts, {}, regression_test(smallest, pairing, name))
+    return Item(finding, facts, {})
 
 
-def _inherited(parts: list[Checked]) -> Iterator[Item]:
+def _with_test(fault: Fault, number: int, pairing: Pairing) -> Item:
+    name = re.sub(r"\W+", "_", f"{pairing.asked.function}_finding_{number}").strip("_")
+    return item_of(fault, pairing)._replace(test=regression_test(fault.smallest or fault.example, pairing, name))
+
+
+def inherited(parts: list[Checked]) -> Iterator[Item]:
     if checks := [_id(each, part.pairing) for part in parts for each in part.verdicts if each.standing == "inherited"]:
         function = Check.from_id(checks[0]).implementation
         yield Item(Finding("inherited", function, INHERITED, [], checks, checks[0]), [], {})
@@ -128,9 +132,10 @@ def _families(trials: list[Trial]) -> str:
     return f"{len(trials):,} of the inputs in {dtypes} ({', '.join(names[:4])}{', ...' * (len(names) > 4)})"
 
 
-def of_derivatives(checked: Checked) -> Iterator[str]:
+def of_derivatives(checks: list[Checked]) -> Iterator[str]:
     """The notes on the further kinds."""
-    for part in checked.further:
+    parts = [part for each in checks for part in each.further]
+    for part in parts:
         kind = part.pairing.derivative
         if part.suspect:
             yield (
@@ -138,9 +143,15 @@ def of_derivatives(checked: Checked) -> Iterator[str]:
                 "That is usual for code that is written for gradients alone, "
                 f"so it fails only with derivative={kind!r} or --derivative {kind}."
             )
-        elif checked.pairing.asked.derivatives:
-            yield from (f"With {WORDS[kind]}: {note[0].lower()}{note[1:]}" for note in _notes(part))
-    if lacking := [each for part in (checked, *checked.further) for each in part.lacking]:
+    for kind, words in WORDS.items():
+        asked = _asked(parts, kind)
+        if unstable := [trial for part in asked for trial in part.examiner.unstable]:
+            yield f"With {words}, the reference is unstable on {_families(unstable)}. The function is right there."
+        if undefined := sum(part.examiner.undefined for part in asked):
+            yield f"With {words}, the reference gives inf or NaN on {undefined:,} inputs, and excuses those elements."
+        if spoilt := sum(len(part.spoilt) for part in asked):
+            yield f"The {words} were not compared on {spoilt:,} inputs where the value or the gradient differs."
+    if lacking := dict.fromkeys(each for part in (*checks, *parts) for each in part.lacking):
         yield f"Not offered: {'; '.join(lacking)}."
 
 
@@ -156,15 +167,21 @@ def _notes(checked: Checked) -> Iterator[str]:
         yield f"{counts} inputs are outside the reference's domain: it {reasons}."
     if examiner.undefined:
         yield f"On {examiner.undefined:,} inputs a gradient of the reference is inf or NaN, and excuses those elements."
-    if not checked.pairing.oracle.exact.is_float64 and not checked.pairing.derivative:
+    if not checked.pairing.oracle.exact.is_float64:
         yield "The reference works in float32 even when it is given float64, so the budgets are about 30 times wider."
 
 
-def doubt_of(checked: Checked) -> str:
-    """Why it cannot pass, even if nothing blocks."""
-    asked = checked.further if checked.pairing.asked.derivatives else []
-    doubts = (f"with {WORDS[part.pairing.derivative]}, {doubt}" for part in asked if (doubt := _doubt(part)))
-    return _doubt(checked) or next(doubts, "")
+def doubt_of_derivatives(parts: list[Checked]) -> str:
+    """Why a kind that was asked for cannot pass, even if nothing blocks."""
+    for kind, words in WORDS.items():
+        doubts = [_doubt(part) if part.verdicts else "no input could be compared" for part in _asked(parts, kind)]
+        if doubts and all(doubts):
+            return f"with {words}, {doubts[0]}"
+    return ""
+
+
+def _asked(parts: list[Checked], kind: str) -> list[Checked]:
+    return [part for part in parts if part.pairing.derivative == kind and part.pairing.asked.derivatives]
 
 
 def _doubt(checked: Checked) -> str:

@@ -25,7 +25,7 @@ from .trials import EXAMPLE, Trial
 
 Outputs = dict[str, Array]
 RESULT_ROUNDINGS = 4
-LARGEST_EXPONENT = 1e5
+LARGEST_EXPONENT, LARGEST_FACTOR = 1e5, 32
 REACH, BLURRED_REACH = 1.25, 4  # times how far the nudges moved an element
 OWN, HALF_OWN = 8, 4  # times the reference's own error
 JUMPS = 4  # of a second derivative's largest, which several kinks may add up to
@@ -82,7 +82,7 @@ class Truth:
         if not is_derivative(name):
             return budget
         doubt = self.outcome.outputs.get(DOUBT + name)
-        budget = budget + self._steepness * np.maximum(size, scale) + (doubt.array if doubt else 0)
+        budget = budget + self._steepness(name) * np.maximum(size, scale) + (doubt.array if doubt else 0)
         if self.precision.upcasts:  # each path to an input is rounded to its dtype, before the paths are added
             budget += RESULT_ROUNDINGS * self.precision.format.u * max(largest(size), scale)
         return budget
@@ -131,11 +131,17 @@ class Truth:
         return RESULT_ROUNDINGS * growth * (self.precision.format.u if self.precision.coarse else self.precision.u_sum)
 
     @cached_property
-    def _steepness(self) -> float:
-        """A gradient often takes the exponential of a rounded number that is as large as the loss."""
-        loss = max(largest(each) for name, each in self.exact.items() if not is_derivative(name))
+    def _loss(self) -> float:
+        return max(largest(each) for name, each in self.exact.items() if not is_derivative(name))
+
+    def _steepness(self, name: str) -> float:
+        """A gradient often takes the exponential of a rounded number that is as large as the loss.
+
+        A second derivative multiplies that error by such a number again.
+        """
+        again = min(max(self._loss, 1), LARGEST_FACTOR) if name.startswith(SECOND_DERIVATIVE) else 1
         u = self.precision.format.u / 4 if self.precision.coarse else self.precision.u_sum
-        return 0 if self.trial.ordinary else RESULT_ROUNDINGS * u * min(loss, LARGEST_EXPONENT)
+        return 0 if self.trial.ordinary else RESULT_ROUNDINGS * u * min(self._loss, LARGEST_EXPONENT) * again
 
     @np.errstate(all="ignore")
     def span(self, name: str, actual: Array, dtype: str, stable: bool = False) -> Span:
