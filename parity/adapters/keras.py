@@ -23,6 +23,13 @@ def _named(*options: str) -> dict[str, str]:
     return {option: option for option in options}
 
 
+BINARY_FOCAL = Row(
+    "binary_focal_crossentropy",
+    "BinaryFocalCrossentropy",
+    {"logits": _LOGITS, "probs": {}},
+    _named("alpha", "gamma") | {"balanced": "apply_class_balancing"},
+)
+
 TABLE: Table = {
     "cross_entropy": lambda options: SPARSE if options.target == "hard" else DENSE,
     "nll": SPARSE,
@@ -37,6 +44,10 @@ TABLE: Table = {
     "cosine_similarity": Row("cosine_similarity", "CosineSimilarity"),
     "ctc": Row("ctc", "CTC", taking("logits"), versions=("keras>=3.1",)),
     "poisson": Row("poisson", "Poisson", taking("rates")),
+    "binary_focal": BINARY_FOCAL,
+    "categorical_focal": Row(
+        "categorical_focal_crossentropy", "CategoricalFocalCrossentropy", BINARY_FOCAL.forms, _named("alpha", "gamma")
+    ),
     "dice": Row("dice", "Dice", taking("probs"), {"axis": "axis"}, versions=("keras>=3.2",)),
     "tversky": Row("tversky", "Tversky", taking("probs"), _named("alpha", "beta", "axis"), versions=("keras>=3.3",)),
     "hinge": Row("hinge", "Hinge", taking("scores", "zero_one")),
@@ -88,7 +99,7 @@ class Keras(Adapter):
         if options.entry == "function":
             yield options.reduction != "none" or options.weights != "none", "reductions and weights in functions"
             yield options.precision == "mixed", "a dtype policy for functions"
-            reconciles = self.row(spec) is not BINARY and spec.loss not in ("hinge", "squared_hinge")
+            reconciles = self.row(spec) not in (BINARY, BINARY_FOCAL) and spec.loss not in ("hinge", "squared_hinge")
             yield options.column and not reconciles, "a way to reconcile (N,) and (N,1) in this function"
         else:
             yield sparse and options.axis != -1 and versions.meet("keras<3.10"), "a class axis in the sparse class"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.loss import Per
 from ..model.case import Case, Spec
 from ..model.formats import Array
 from ..model.versions import Versions
@@ -30,6 +31,7 @@ TABLE: Table = {
     "sparse_categorical": SPARSE,
     "categorical": DENSE,
     "bce_with_logits": Row("sigmoid_binary_cross_entropy", forms=taking("logits")),
+    "binary_focal": Row("sigmoid_focal_loss", forms=taking("logits"), keywords={"alpha": "alpha", "gamma": "gamma"}),
     "mse": Row("squared_error", variant=Row("l2_loss")),
     "huber": Row("huber_loss", keywords={"constant": "delta"}),
     "kl_divergence": lambda options: KL_OF_LOGARITHMS if options.target == "log" else KL,
@@ -62,6 +64,7 @@ class Optax(Adapter):
         yield options.column, "a way to reconcile (N,) and (N,1)"
         yield options.activation != "none" or options.precision != "plain", "this option"
         yield options.smoothing and not (dense and options.target_dtype == "natural"), "smoothing for these targets"
+        yield options.axis != -1 and LOSSES[spec.loss].per is Per.ELEMENT, "an axis for this loss"
         yield options.target_dtype == "float", "labels as floats"
         yield spec.loss == "categorical_hinge" and options.target != "hard", "one-hot targets for this loss"
         if options.entry == "variant":

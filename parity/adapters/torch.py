@@ -142,7 +142,7 @@ class Torch(Adapter):
         inputs = super().inputs(case)
         if LOSSES[case.loss].target == "values" and case.family != "pipeline" and "weight" in inputs:  # no broadcasting
             inputs["weight"] = np.broadcast_to(inputs["weight"][0], case.prediction.shape), inputs["weight"][1]
-        if self.row(case.spec) is CONCATENATED:
+        if case.loss in self.table and self.row(case.spec) is CONCATENATED:
             inputs |= {name: (case.inputs[name], UNTENSORED["int"]) for name in case.form.integers}
             inputs["target"] = case.target[case.labels_counted], self.label_dtype
         return inputs

@@ -170,7 +170,8 @@ X, T = [[1, -2], [0.5, 3]], [[1, 0], [0, 1]]
 
 
 def over_classes(case: Case) -> bool:
-    return LOSSES[case.loss].over_classes
+    """Whether it is a cross-entropy over classes. The focal loss shares none of their causes."""
+    return LOSSES[case.loss].over_classes and case.loss != "categorical_focal"
 
 
 def elementwise(case: Case) -> bool:

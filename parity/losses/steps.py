@@ -29,6 +29,16 @@ def softplus(x: Array) -> Array:
     return np.where(positive, x, 0) + np.log1p(np.exp(np.where(positive, -x, x)))
 
 
+def sigmoid(x: Array) -> Array:
+    return np.exp(-softplus(-x))
+
+
+def power(base: Array, exponent: float) -> Array:
+    """Of a base that is not negative. At 0, where the slope may be infinite, it is taken to be 0."""
+    vanishes = base <= 0
+    return np.where(vanishes, float(exponent == 0), np.where(vanishes, 1, base) ** exponent)
+
+
 def norm(x: Array, p: float = 2) -> Array:
     """Each row's length, by default the Euclidean one. No power overflows, and at 0 the gradient is 0."""
     if p == np.inf:

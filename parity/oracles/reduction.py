@@ -60,9 +60,8 @@ def value_shape(case: Case, rules: Rules) -> tuple[int, ...]:
     if case.form.axes:
         return (case.lengths["rows"],)
     shape = list(case.prediction.shape)
-    if LOSSES[case.loss].by_row or _folds(case, rules):
-        del shape[case.options.axis]
-    return tuple(shape)
+    classes = shape.pop(case.options.axis)
+    return tuple(shape) if LOSSES[case.loss].by_row or _folds(case, rules) else (*shape, classes)
 
 
 def denominator(case: Case, rules: Rules) -> tuple[float, float]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...losses.steps import sigmoid
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
 from ...oracles.effect import Effect, Raises, ruling
@@ -52,8 +53,20 @@ def reaches_clip(case: Case, array: Array) -> bool:
     return not (array.min(initial=0.5) > 2 * least_probability(case) and array.max(initial=0.5) < 1 - 1e-4)
 
 
+def _focal_near_certain(case: Case) -> bool:
+    """Keras's binary focal loss calls its binary cross-entropy of probabilities, from logits too."""
+    if case.loss != "binary_focal":
+        return False
+    p = sigmoid(case.prediction) if case.options.form == "logits" else case.prediction
+    return reaches_clip(case, case.format.round(p))
+
+
+def _entropy_clipped(case: Case) -> bool:
+    return _near_certain(case) or _focal_near_certain(case)
+
+
 def _clipped_somewhere(case: Case) -> bool:
-    return _near_certain(case) or (case.loss == "kl_divergence" and reaches_clip(case, case.prediction))
+    return _entropy_clipped(case) or (case.loss == "kl_divergence" and reaches_clip(case, case.prediction))
 
 
 def smoothed_apart(case: Case, rules: Rules, label_part: Terms | None = None, **changes: Any) -> Terms:
@@ -115,7 +128,7 @@ CONVENTIONS = (
         "no-slope-at-clip",
         "Exactly at a bound of the clip, the gradient is 0: `torch.clamp` passed it on in earlier releases.",
         (K_TORCH,),
-        _near_certain,
+        _entropy_clipped,
         ruling(clip_slope=0.0),
         example("bce", [[EPSILON]], [[1]]),
         versions=("torch>=2.14",),
@@ -125,7 +138,7 @@ CONVENTIONS = (
         "epsilon-in-log",
         "Binary cross-entropy adds 1e-7 inside each logarithm, after clipping.",
         (K_TF,),
-        lambda case: case.loss == "bce",
+        lambda case: case.loss in ("bce", "binary_focal") and case.options.form == "probs",
         Effect(rules=lambda _, rules: rules._replace(log_shift=float(rules.format.round(EPSILON)))),
         example("bce", [[0]], [[1]]),
         versions=("keras<3",),
@@ -195,7 +208,7 @@ CONVENTIONS = (
         "log-floor",
         "Binary cross-entropy keeps each logarithm above -100, and p(1-p) in its gradient above 1e-12.",
         (TORCH, K_TORCH),
-        lambda case: case.loss == "bce" and _near_certain(case),
+        lambda case: case.loss in ("bce", "binary_focal") and _entropy_clipped(case),
         ruling(log_floor=-100.0, variance_floor=float(np.float32(1e-12))),
         example("bce", [[0, 1]], [[1, 0]]),
         shown_by=(TORCH,),
@@ -214,7 +227,7 @@ CONVENTIONS = (
         "rejects-nan-probability",
         "Binary cross-entropy raises on a NaN probability, unless compiled. On a GPU that is a device-side assertion.",
         (TORCH, K_TORCH),
-        lambda case: case.loss == "bce" and np.isnan(case.prediction).any(),
+        lambda case: case.loss in ("bce", "binary_focal") and np.isnan(case.prediction).any(),
         Effect(raises=Raises("RuntimeError|AcceleratorError", "between 0 and 1|device-side assert")),
         example("bce", [[np.nan]], [[1]]),
         modes=("eager",),

@@ -14,7 +14,7 @@ from ..cause import K_TF, K_TORCH, KERAS, UNREDUCED, Condition, Remedy, Suspect,
 from ..conventions.overlap import overlap
 from ..conventions.probabilities import least_probability
 from .half import NEARLY_LARGEST
-from .symptoms import IN_FLOAT32, in_float16, may_break_at, scores, somewhere
+from .symptoms import IN_FLOAT32, in_float16, incoming, may_break_at, scores, somewhere
 
 
 class _Quotient(NamedTuple):
@@ -45,9 +45,7 @@ def _over_infinity(case: Case, rules: Rules, terms: Terms) -> Terms:
 
 
 def _reciprocal_overflows(case: Case) -> Array:
-    """What the backward pass divides by the denominator is the upstream gradient, times any weight."""
-    incoming = np.abs(case.upstream).max() * (1 if case.weight is None else np.abs(case.weight).max(initial=0))
-    return np.asarray(incoming / (_quotient(case).denominator + least_probability(case)) > NEARLY_LARGEST)
+    return np.asarray(incoming(case) / (_quotient(case).denominator + least_probability(case)) > NEARLY_LARGEST)
 
 
 def _in_float16(mask: Condition) -> Condition:

@@ -27,6 +27,11 @@ def in_half(case: Case) -> bool:
     return case.format.half and case.options.precision != "mixed"
 
 
+def incoming(case: Case) -> float:
+    """The most that the backward pass multiplies a term's slope by: the upstream gradient, times any weight."""
+    return float(np.abs(case.upstream).max() * (1 if case.weight is None else np.abs(case.weight).max(initial=0)))
+
+
 def weighted_under_autocast(case: Case) -> bool:
     return case.weight is not None and case.format.half and not in_half(case)
 

@@ -53,9 +53,14 @@ DEFECTS = (
     ),
     defect(
         "numpy-number-returns-float64",
-        "With a NumPy float64 as `label_smoothing`, the sparse function returns float64, whatever its input.",
+        "With a NumPy float64 as `label_smoothing`, the sparse function returns float64, whatever its input. "
+        "So does the categorical focal function, with one as `alpha` or `gamma`.",
         (K_TF,),
-        lambda case: _numpy_number(case) and case.labelled and case.options.typed == "float64",
+        lambda case: (
+            _numpy_number(case)
+            and (case.labelled or case.loss == "categorical_focal")
+            and case.options.typed == "float64"
+        ),
         Effect(dtype="float64"),
         _SMOOTHED.but(typed="float64"),
         _PLAIN_FLOAT,
