@@ -39,6 +39,8 @@ TABLE: Table = {
     "bce_with_logits": BINARY,
     "mse": Row("mean_squared_error", "MeanSquaredError"),
     "l1": Row("mean_absolute_error", "MeanAbsoluteError"),
+    "msle": Row("mean_squared_logarithmic_error", "MeanSquaredLogarithmicError"),
+    "mape": Row("mean_absolute_percentage_error", "MeanAbsolutePercentageError"),
     "huber": Row("huber", "Huber", keywords={"constant": "delta"}),
     "kl_divergence": Row("kl_divergence", "KLDivergence", taking("probs")),
     "cosine_similarity": Row("cosine_similarity", "CosineSimilarity"),
