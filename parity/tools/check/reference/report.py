@@ -73,7 +73,8 @@ def results_of(parts: list[Checked]) -> list[Result]:
 def _id(verdict: Verdict, pairing: Pairing) -> str:
     asked, trial = pairing.asked, verdict.trial
     function, reference = (re.sub(r"[^\w.<>-]", "_", name) for name in (asked.function, asked.reference))
-    variant = "+".join(filter(None, (asked.call.replace(",", "+"), trial.name(verdict.way), pairing.derivative)))
+    variant = f"{asked.call}," * bool(asked.call)
+    variant += "+".join(filter(None, (trial.name(verdict.way), pairing.derivative)))
     variant += "+inputs-kept" * (verdict.reading.kind == "modifies")
     spec = Spec(f"vs-{reference}", trial.family, Options(variant), trial.dtype)
     return Check(function, spec, asked.mode, pairing.loaded.function.order.device).id
