@@ -264,7 +264,11 @@ DEFECTS = (
     ),
     _KL_RATIO,
     replace(
-        _KL_RATIO, name="float16-kl-square-overflows", implementations=(K_JAX,), versions=("keras>=3", "jax<0.12.1")
+        _KL_RATIO,
+        name="float16-kl-square-overflows",
+        implementations=(K_JAX,),
+        remedy=Remedy(K_JAX, IN_FLOAT32.format("KLDivergence()", "float16")),
+        versions=("keras>=3", "jax<0.12.1"),
     ),
     defect(
         "float16-kl-quotient-overflows",
