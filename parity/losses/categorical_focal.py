@@ -43,5 +43,6 @@ LOSSES = [
         },
         edges={"alpha": (0.75, 1.0), "gamma": (0.0, 1.5, 3.0)},
         rounds_at=1.0,
+        of_softmax=True,
     )
 ]

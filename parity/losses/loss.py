@@ -109,6 +109,8 @@ class Loss:
     rounds_at: float = 0.0
     # It reads only the differences between its inputs, so an offset that they share must cost no accuracy.
     of_differences: bool = False
+    # It reads logits only through a softmax, so an offset that a row shares must cost no accuracy either.
+    of_softmax: bool = False
     # It is this other loss of a linear layer's output, and takes its families, its causes and its budget from that.
     head: str = ""
 

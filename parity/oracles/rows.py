@@ -77,6 +77,9 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
     }
     if LOSSES[case.loss].of_differences:  # the nudges then follow the size of the differences
         inputs |= {name: inputs[name] - _origin(case, inputs) for name in form.continuous}
+    if LOSSES[case.loss].of_softmax and case.options.form == "logits":  # and here the gaps to the largest logit
+        largest = inputs["prediction"].max(-1, keepdims=True)
+        inputs["prediction"] = inputs["prediction"] - np.where(np.isfinite(largest), largest, 0)
     evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
     floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
     estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, form.continuous, rules).items()}

@@ -131,6 +131,14 @@ def test_a_measured_budget_passes_torch_and_fails_a_small_fault(pool, need, loss
             assert not passes(span.exact * (1 + 200 * case.format.u), span) or not span.exact.any(), (family, name)
 
 
+@pytest.mark.parametrize("loss", [name for name in LOSSES if LOSSES[name].of_softmax])
+def test_an_offset_on_the_logits_does_not_widen_a_measured_budget(loss):
+    case = case_of(loss, "ties")
+    shifted = expect(case.but(prediction=case.prediction + 2**20)).whole()
+    for name, span in expect(case).whole().items():
+        assert np.array_equal(span.budget, shifted[name].budget)
+
+
 @pytest.mark.parametrize("loss", [name for name in LOSSES if LOSSES[name].of_differences])
 def test_a_loss_of_differences_is_checked_under_an_offset(loss):
     for span in expect(case_of(loss, "offset+1e4")).whole().values():

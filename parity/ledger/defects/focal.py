@@ -6,10 +6,11 @@ from ...losses.steps import log_softmax, sigmoid
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
 from ...model.nonfinite import MINUS_INF, NAN, PLUS_INF
-from ...oracles.effect import Effect, Raises
+from ...oracles.effect import Effect, Raises, ruling
 from ...oracles.estimate import Rules, Terms, total
 from ...oracles.rows import dense_target
 from ..cause import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Aspect, Remedy, Suspect, defect, example
+from ..conventions.batches import in_float32
 from ..conventions.focal import CLASSES_CLIPPED, CLIPPED, MISSES, binary, categorical
 from .half import NEARLY_LARGEST
 from .symptoms import IN_FLOAT32, in_float16, in_half, incoming, may_break_at, scores, somewhere
@@ -74,6 +75,7 @@ def _infinite(case: Case) -> Array:
     return np.asarray(np.isinf(scores(case)))
 
 
+_FROM_LOG_SOFTMAX = "-(target * (1 - jax.nn.softmax(prediction)) ** 2 * jax.nn.log_softmax(prediction)).sum(-1) / 4"
 _IN_OPTAX = "optax.sigmoid_focal_loss(prediction, target, gamma={}).mean(-1)"
 
 DEFECTS = (
@@ -115,6 +117,19 @@ DEFECTS = (
         shown_by=(K_TF, K_JAX),
     ),
     defect(
+        "float64-focal-logits-rounded",
+        "The softmax in the categorical focal loss rounds float64 logits to float32, so an offset takes their digits.",
+        (K_JAX,),
+        lambda case: (
+            categorical(case)
+            and (case.options.form, case.options.precision, case.dtype) == ("logits", "plain", "float64")
+        ),
+        Effect(case=in_float32, rules=ruling(format=FLOAT32).rules, dtype="float32"),
+        example("categorical_focal", [[1e8 + 1, 1e8]], [[0, 1]], "float64", **UNREDUCED),
+        Remedy(K_JAX, _FROM_LOG_SOFTMAX),
+        versions=("keras>=3.16",),
+    ),
+    defect(
         "categorical-focal-clips-logits",
         "With `from_logits=True`, the categorical focal loss takes the softmax and clips it. A row that is wrong by "
         "more than 16 then has a gradient of 0.",
@@ -122,10 +137,7 @@ DEFECTS = (
         lambda case: categorical(case) and case.options.form == "logits",
         CLASSES_CLIPPED,
         example("categorical_focal", [[30, 0]], [[0, 1]], **UNREDUCED),
-        Remedy(
-            K_JAX,
-            "-(target * (1 - jax.nn.softmax(prediction)) ** 2 * jax.nn.log_softmax(prediction)).sum(-1) / 4",
-        ),
+        Remedy(K_JAX, _FROM_LOG_SOFTMAX),
         versions=("keras>=2.15",),
         suspect=Suspect("takes the softmax of the logits and clips it to [1e-7, 1 - 1e-7]"),
     ),
