@@ -6,7 +6,7 @@ from ...losses.steps import log_softmax, sigmoid
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
 from ...model.nonfinite import MINUS_INF, NAN, PLUS_INF
-from ...oracles.effect import Effect, Raises, ruling
+from ...oracles.effect import Effect, Raises
 from ...oracles.estimate import Rules, Terms, total
 from ...oracles.rows import dense_target
 from ..cause import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Aspect, Remedy, Suspect, defect, example
@@ -124,7 +124,7 @@ DEFECTS = (
             categorical(case)
             and (case.options.form, case.options.precision, case.dtype) == ("logits", "plain", "float64")
         ),
-        Effect(case=in_float32, rules=ruling(format=FLOAT32).rules, dtype="float32"),
+        Effect(case=in_float32),
         example("categorical_focal", [[1e8 + 1, 1e8]], [[0, 1]], "float64", **UNREDUCED),
         Remedy(K_JAX, _FROM_LOG_SOFTMAX),
         versions=("keras>=3.16",),
