@@ -54,7 +54,8 @@ def section(loss):
         "budget": "derived" if form.formula in DERIVED or loss.axes else "measured",
         **{title: listed(calls(ADAPTERS[name], loss.name)) for title, name in FRAMEWORKS.items()},
     }
-    module = sys.modules[list(loss.forms.values())[-1].formula.__module__]
+    formula = list(loss.forms.values())[-1].formula
+    module = sys.modules.get(f"parity.losses.{loss.name}") or sys.modules[formula.__module__]
     summary = module.__doc__.partition("\n\n")[0].replace("*", r"\*")
     rows = [f"| {name} | {text} |" for name, text in facts.items() if text]
     return [f"## {loss.name}", "", summary, "", "| | |", "|---|---|", *rows, ""]

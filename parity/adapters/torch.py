@@ -8,6 +8,7 @@ from ..model import portable
 from ..model.case import Case, Options, Spec, has_labels
 from ..model.formats import FORMATS, Array
 from ..model.versions import Versions
+from ..worker.storage import layout_of
 from .base import UNTENSORED, Adapter, Call, Inputs, Lacks, given, training
 from .sequences import in_rows
 from .table import Row, Table, taking
@@ -120,6 +121,9 @@ class Torch(Adapter):
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
         if (spec.loss, spec.family) == ("multi_margin", "no-rows") and spec.options.reduction != "none":
             return "a sum or mean of no rows, for which it returns uninitialised memory"
+        has_one_weight = spec.options.weights == "class" and layout_of(spec.options.storage, "weight") == "expanded"
+        if spec.loss == "multi_margin" and has_one_weight and device == "cpu" and versions.meet("torch<2.1"):
+            return "expanded class weights, beyond which it reads other memory"
         first = HALF_ON_CPU.get((self.row(spec).function, spec.dtype))
         missing = versions.meet(f"torch<{first}") if first else spec.loss == "multi_margin" and FORMATS[spec.dtype].half
         lacking = missing and device == "cpu" and spec.options.precision != "mixed"

@@ -57,7 +57,7 @@ class Draft:
         # For sequences: the frames and the labels of each, which repeat through the batch.
         self.lengths: list[int] = []
         self.targets: list[list[int]] = []
-        self.pads_with_blanks = False
+        self.padding: int | None = None  # of the targets, if not the last class
         self._prediction: Array | None = None
 
     def uniform(self, *shape: int) -> Array:

@@ -28,7 +28,8 @@ def sequence_inputs(draft: Draft, form: Form, rows: int) -> dict[str, Array]:
     spelled = [_spelled(path[:length]) for path, length in zip(paths, lengths, strict=True)]
     targets = list(islice(cycle(draft.targets or spelled), rows))
     # The padding is a label, so that code which reads it gives a wrong answer.
-    padded = np.full((rows, max(LABELS, *map(len, targets))), 0 if draft.pads_with_blanks else draft.columns - 1)
+    padding = draft.columns - 1 if draft.padding is None else draft.padding
+    padded = np.full((rows, max(LABELS, *map(len, targets))), padding)
     for row, labels in zip(padded, targets, strict=True):
         row[: len(labels)] = labels
     prediction = draft.rounded_prediction().reshape(frames, rows, draft.columns)
@@ -48,7 +49,8 @@ def with_blank(inputs: Mapping[str, Array], blank: int) -> dict[str, Array]:
     """The same sequences, after this class and class 0 have changed places."""
     classes = np.arange(inputs["prediction"].shape[-1])
     classes[[0, blank]] = blank, 0
-    return {**inputs, "prediction": inputs["prediction"].take(classes, -1), "target": classes[inputs["target"]]}
+    target = np.where(inputs["target"] < 0, inputs["target"], classes.take(inputs["target"], mode="clip"))
+    return {**inputs, "prediction": inputs["prediction"].take(classes, -1), "target": target}
 
 
 def flaw(case: Case) -> str:
@@ -89,7 +91,13 @@ def not_fitting(draft: Draft) -> None:
 @family(*KINDS, frames=FRAMES)
 def empty_targets(draft: Draft) -> None:
     """Targets with no label, which only blanks spell, among others. Their padding is blanks too."""
-    draft.targets, draft.pads_with_blanks = [[], [1, 2], []], True
+    draft.targets, draft.padding = [[], [1, 2], []], 0
+
+
+@family(*KINDS, frames=FRAMES)
+def negative_padding(draft: Draft) -> None:
+    """Targets that are padded with -100, as data collators pad them."""
+    draft.padding = -100
 
 
 @family(*KINDS, frames=FRAMES)

@@ -28,7 +28,7 @@ def arrivals(log_probs: Array, target: Array, input_lengths: Array, blank: int, 
     State 2n + 1 is the target's label n, and the even states are the blanks around those.
     """
     classes = np.full((len(target), 2 * target.shape[1] + 1), blank)
-    classes[:, 1::2] = target
+    classes[:, 1::2] = np.maximum(target, 0)  # padding may be negative
     rows, states = np.arange(len(classes))[:, None], np.arange(classes.shape[1])
     sources = np.maximum(states[:, None] - np.arange(3), 0)  # a path stays, steps on, or skips a blank
     moves = np.full((*classes.shape, 3), -np.inf, log_probs.dtype)

@@ -18,6 +18,6 @@ LOSSES = [
         Per.ELEMENT,
         against_signs(hinge_embedding),
         options={"margin": (None, 0.3)},
-        edges={"margin": (0.0, 0.25, 2.0)},
+        edges={"margin": (-0.5, 0.0, 0.25, 2.0)},
     )
 ]

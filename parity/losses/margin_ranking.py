@@ -19,7 +19,7 @@ LOSSES = [
         Per.ELEMENT,
         {"values": Form(margin_ranking, first=_SCORES, second=_SCORES, target=fixed(SIGNS))},
         options={"margin": (None, 0.3)},
-        edges={"margin": (0.0, 0.25, 2.0)},
+        edges={"margin": (-0.5, 0.0, 0.25, 2.0)},
         of_differences=True,
     )
 ]

@@ -24,7 +24,7 @@ LOSSES = [
             "weights": ("none", "class"),
             "layout": ("matrix", "square", "vector"),
         },
-        edges={"margin": (0.0, 0.25, 2.0)},
+        edges={"margin": (-0.5, 0.0, 0.25, 2.0)},
         of_differences=True,
     )
 ]

@@ -63,13 +63,8 @@ MISSING = (
         "optax's Dice losses", _in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss")
     ),
     Unchecked(
-        "focal losses",
-        (
-            *_in("keras.losses", "BinaryFocalCrossentropy binary_focal_crossentropy"),
-            *_in("keras.losses", "CategoricalFocalCrossentropy categorical_focal_crossentropy"),
-            *_in("keras.losses", "SparseCategoricalFocalCrossentropy sparse_categorical_focal_crossentropy"),
-            "optax.losses.sigmoid_focal_loss",
-        ),
+        "focal loss of labels",
+        _in("keras.losses", "SparseCategoricalFocalCrossentropy sparse_categorical_focal_crossentropy"),
     ),
     Unchecked("Gaussian negative log-likelihood", _in_torch("GaussianNLLLoss", "gaussian_nll_loss")),
     Unchecked(
@@ -81,14 +76,10 @@ MISSING = (
     Unchecked("log-cosh", (*_in("keras.losses", "LogCosh log_cosh"), "optax.losses.log_cosh")),
     Unchecked("multi-label margin loss", _in_torch("MultiLabelMarginLoss", "multilabel_margin_loss")),
     Unchecked("NT-Xent", ("optax.losses.ntxent",)),
-    Unchecked("percentage error", _in("keras.losses", "MeanAbsolutePercentageError mean_absolute_percentage_error")),
     Unchecked("PolyLoss", ("optax.losses.poly_loss_cross_entropy",)),
     Unchecked("ranking softmax", ("optax.losses.ranking_softmax_loss",)),
     Unchecked("smooth L1 as a class, though its function is checked", ("torch.nn.SmoothL1Loss",)),
     Unchecked("sparsemax", _in("optax.losses", "sparsemax_loss multiclass_sparsemax_loss")),
-    Unchecked(
-        "squared logarithmic error", _in("keras.losses", "MeanSquaredLogarithmicError mean_squared_logarithmic_error")
-    ),
     Unchecked(
         "triplet loss with a distance of yours",
         _in_torch("TripletMarginWithDistanceLoss", "triplet_margin_with_distance_loss"),

@@ -43,7 +43,7 @@ class Sinh(torch.autograd.Function):
         return context.factor * upstream * context.saved_tensors[0].cosh(), None
 
 
-def with_rules(target=1.0, second=1.0, forward=1.0):
+def with_rules(target=1.0, second=1.0, forward=1.0, forward_by_target=1.0):
     """`cosh` with a rule of its own for each derivative, which is multiplied by the factor."""
 
     class Cosh(torch.autograd.Function):
@@ -62,7 +62,7 @@ def with_rules(target=1.0, second=1.0, forward=1.0):
         @staticmethod
         def jvp(context, along_a, along_b):
             a, b = context.saved_tensors
-            return forward * ((a - b).sinh() * (along_a - along_b)).mean()
+            return forward * ((a - b).sinh() * (along_a - forward_by_target * along_b)).mean()
 
     return lambda a, b: Cosh.apply(a, b)
 
@@ -110,6 +110,18 @@ def test_a_rule_that_is_slightly_wrong_fails_whether_it_is_asked_for_or_not(faul
         with pytest.raises(AssertionError, match=cause.removesuffix(" on ordinary inputs")):
             test()
     assert checked(function, cosh, derivative=[each for each in KINDS if each != kind], **FEW).ok
+
+
+def test_a_target_gets_a_tangent_when_its_gradient_is_asked_for_too():
+    function = with_rules(forward_by_target=-1.0)
+    assert checked(function, cosh, derivative="forward", **FEW).ok
+    result = checked(function, cosh, derivative=KINDS, **FEW)
+    assert causes(result) == ["wrong forward derivative on ordinary inputs"]
+    scope = {"function": function, "cosh": cosh, "PAIR": PAIR, "reference": cosh}
+    exec(result.findings[0].test, scope)
+    (test,) = (each for name, each in scope.items() if name.startswith("test_"))
+    with pytest.raises(AssertionError, match="wrong forward derivative"):
+        test()
 
 
 def surrogate(a, b):

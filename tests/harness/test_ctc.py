@@ -141,6 +141,16 @@ def test_a_kernel_with_the_true_derivative_passes_and_torch_s_is_inherited():
     assert "ctc-gradient-assumes-log-softmax" in str(wrapper)
 
 
+def looks_padding_up(log_probs, targets, input_lengths, target_lengths):
+    log_probs[0].gather(-1, targets)
+    return by_autograd(log_probs, targets, input_lengths, target_lengths)
+
+
+def test_a_kernel_must_not_index_by_the_padding_of_a_target():
+    assert checked(by_autograd, "negative-padding").ok
+    assert not checked(looks_padding_up, "negative-padding").ok
+
+
 def test_a_finding_is_shrunk_to_one_short_sequence():
     result = checked(reads_padded_frames, "uneven-lengths")
     assert not result.ok

@@ -154,3 +154,17 @@ def test_check_passes_a_right_kernel_and_fails_a_wrong_one(loss, right, wrong):
     passing, failing = (api.check(kernel, f"{F}.{loss}_loss", **settings) for kernel in (right, wrong))
     assert passing.ok, passing
     assert not failing.ok
+
+
+def never_negative(first, second, target, margin=0.0, reduction="mean"):
+    return reduced((max(margin, 0) - target * (first - second)).relu(), reduction)
+
+
+def test_a_margin_may_be_negative():
+    result = api.check(never_negative, f"{F}.margin_ranking_loss", device="cpu", dtype="float32", family="ordinary")
+    assert not result.ok and "margin=-0.5" in str(result)
+
+
+def test_a_misfit_names_the_input_that_has_it():
+    with pytest.raises(api.ParityError, match=r"the second input has shape \(1, 5\), and the first input \(4, 5\)"):
+        api.expected(f"{F}.cosine_embedding_loss", np.ones((4, 5)), np.ones((1, 5)), np.ones(4))

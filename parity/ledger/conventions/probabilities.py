@@ -88,6 +88,12 @@ def from_cached_logits(case: Case, rules: Rules, _: Terms | None = None) -> Term
     return unreduced(case.but(loss=loss, form="logits", activation="none"), rules)
 
 
+def _has_nan_probability(case: Case) -> bool:
+    return case.loss in ("bce", "binary_focal") and bool(np.isnan(case.prediction).any())
+
+
+OUT_OF_RANGE = Effect(raises=Raises("RuntimeError|AcceleratorError", "between 0 and 1|device-side assert"))
+
 CONVENTIONS = (
     convention(
         "no-nll",
@@ -225,12 +231,22 @@ CONVENTIONS = (
     ),
     convention(
         "rejects-nan-probability",
-        "Binary cross-entropy raises on a NaN probability, unless compiled. On a GPU that is a device-side assertion.",
+        "In eager mode, binary cross-entropy raises on a NaN probability. On a GPU that is a device-side assertion.",
         (TORCH, K_TORCH),
-        lambda case: case.loss in ("bce", "binary_focal") and np.isnan(case.prediction).any(),
-        Effect(raises=Raises("RuntimeError|AcceleratorError", "between 0 and 1|device-side assert")),
+        _has_nan_probability,
+        OUT_OF_RANGE,
         example("bce", [[np.nan]], [[1]]),
         modes=("eager",),
+    ),
+    convention(
+        "compiled-rejects-nan-probability",
+        "Compiled, it raises too. Earlier releases gave NaN.",
+        (TORCH, K_TORCH),
+        _has_nan_probability,
+        OUT_OF_RANGE,
+        example("bce", [[np.nan]], [[1]]),
+        versions=("torch>=2.14",),
+        modes=("compiled",),
     ),
     convention(
         "bce-refuses-autocast",

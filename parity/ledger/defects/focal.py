@@ -56,7 +56,8 @@ def _with_infinite_reciprocals(case: Case, rules: Rules, terms: Terms) -> Terms:
     """Over classes, the row's sum passes the infinity on to the others, with the other sign."""
     tiny = _reciprocal_overflows(case)
     spoiled, own = tiny if binary(case) else tiny.any(-1, keepdims=True), tiny & (dense_target(case) > 0)
-    flags = NAN * spoiled | MINUS_INF * own | PLUS_INF * (spoiled & ~own & categorical(case))
+    beside_one = categorical(case) & (total(own) > own)
+    flags = NAN * spoiled | MINUS_INF * own | PLUS_INF * beside_one
     return terms.but(gradient=terms.gradient.allowing(flags))
 
 

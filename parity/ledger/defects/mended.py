@@ -8,11 +8,13 @@ from ...model.nonfinite import MINUS_INF, NAN, PLUS_INF
 from ...oracles.effect import Effect, Raises
 from ...oracles.estimate import Rules, Terms
 from ...oracles.rows import dense_target, unreduced
+from ...worker.storage import layout_of
 from ..cause import (
     K_TF,
     K_TORCH,
     KERAS,
     OPTAX,
+    TF_NN,
     TORCH,
     UNREDUCED,
     defect,
@@ -21,9 +23,11 @@ from ..cause import (
     over_classes,
     slope_at,
 )
+from ..conventions.ctc import spelling
+from ..conventions.probabilities import EPSILON
 from .half import LARGEST, NEARLY_LARGEST
 from .infinities import masked_without_mass
-from .symptoms import in_float16, may_break_at, nan_at, somewhere
+from .symptoms import in_float16, may_break_at, nan_at, scores, somewhere
 
 KERAS_2 = ("keras>=2.15,<3",)
 
@@ -31,6 +35,17 @@ KERAS_2 = ("keras>=2.15,<3",)
 def _smoothed_by_last_axis(case: Case) -> Case:
     amount = case.options.smoothing
     return case.but(target=case.target * (1 - amount) + amount / case.prediction.shape[-1], smoothing=0.0)
+
+
+def _has_sliced_weight(case: Case) -> bool:
+    return layout_of(case.memory, "weight") == "sliced"
+
+
+def _with_unstrided_weight(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """A sliced vector has a 1 after each of its elements. The backward pass reads it rightly."""
+    weight = case.inputs["weight"]
+    read = np.column_stack((weight, np.ones_like(weight))).ravel()[: len(weight)]
+    return terms.but(value=unreduced(case.but(weight=read), rules).value)
 
 
 def _ignored(case: Case) -> Array:
@@ -42,6 +57,10 @@ def _row_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:
     if case.classes > LARGEST:
         return terms.but(value=terms.value.where(True, 0.0, fragile=NAN * rows))
     return terms.but(value=terms.value.allowing(PLUS_INF * rows))
+
+
+def _calls_entropy_of_probabilities(case: Case) -> bool:
+    return case.loss in ("bce", "binary_focal") and case.options.form == "probs"
 
 
 def _epsilon_added_to_one(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -60,6 +79,17 @@ def _nan_as_zero(case: Case, rules: Rules, terms: Terms) -> Terms:
     return terms.but(value=as_zero.value) if rules.renormalise == "before" else as_zero
 
 
+def _has_nan_softmax(case: Case) -> Array:
+    """For each row. An infinite largest logit is taken from itself."""
+    return np.asarray(~np.isfinite(scores(case).max(-1, initial=-np.inf)))
+
+
+def _nan_row_as_zeros(case: Case, rules: Rules, terms: Terms) -> Terms:
+    clipped = case.but(form="probs", prediction=np.full(case.prediction.shape, EPSILON))
+    value = unreduced(clipped, rules._replace(formula=None)).value
+    return terms.but(value=terms.value.where(_has_nan_softmax(case), value.exact, value.unit))
+
+
 DEFECTS = (
     defect(
         "smoothing-counts-last-axis",
@@ -69,6 +99,36 @@ DEFECTS = (
         Effect(case=_smoothed_by_last_axis),
         example("categorical", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
         versions=("keras>=3,<3.16",),
+    ),
+    defect(
+        "focal-smoothing-counts-last-axis",
+        "With another class axis, the categorical focal loss's smoothing still divides by the length of the last.",
+        KERAS,
+        lambda case: case.loss == "categorical_focal" and case.options.smoothing and case.options.axis != -1,
+        Effect(case=_smoothed_by_last_axis),
+        example("categorical_focal", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
+        versions=("keras>=2.15,<3.16",),
+    ),
+    defect(
+        "multi-margin-ignores-weight-stride",
+        "If the class weights are a strided view, `multi_margin_loss` reads them from the wrong places.",
+        (TORCH,),
+        lambda case: case.loss == "multi_margin" and case.weight is not None and _has_sliced_weight(case),
+        Effect(rows=_with_unstrided_weight),
+        example("multi_margin", [[0, 0, 0]], [1], weights="class", weight=[2, 3, 4]).but(memory="sliced:weight"),
+        versions=("torch>=2.0,<2.1",),
+        devices=("cpu",),
+        link="https://github.com/pytorch/pytorch/pull/104852",
+    ),
+    defect(
+        "ctc-does-not-compile",
+        "Under XLA, CTC raises, because it uses an operation that XLA lacks.",
+        (TF_NN,),
+        lambda case: case.loss == "ctc",
+        Effect(raises=Raises("InvalidArgumentError", "No registered 'InplaceAdd' OpKernel")),
+        spelling([2, 1], **UNREDUCED),
+        versions=("tensorflow>=2.15,<2.16",),
+        modes=("compiled",),
     ),
     defect(
         "masked-logit-sparse-on-torch",
@@ -119,7 +179,9 @@ DEFECTS = (
         "float16-epsilon-reciprocal-overflows",
         "At a probability of 1, the gradient takes 1 / 1e-7 in float16, and is inf or NaN.",
         (K_TF,),
-        somewhere(lambda case: case.prediction == 1, lambda case: case.loss == "bce" and in_float16(case)),
+        somewhere(
+            lambda case: case.prediction == 1, lambda case: _calls_entropy_of_probabilities(case) and in_float16(case)
+        ),
         may_break_at(PLUS_INF | NAN, gradient=lambda case: case.prediction == 1),
         example("bce", [[1]], [[1]], "float16"),
         versions=KERAS_2,
@@ -141,6 +203,16 @@ DEFECTS = (
         lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
         Effect(rows=_nan_as_zero),
         example("sparse_categorical", [[0.5, np.nan]], [1], form="probs"),
+        versions=("tensorflow<2.22", "keras>=2.15"),
+        modes=("compiled",),
+    ),
+    defect(
+        "compiled-focal-clip-drops-nan",
+        "Under XLA the clip turns the softmax of a NaN or infinite logit into 1e-7, so the focal loss is finite.",
+        (K_TF,),
+        somewhere(_has_nan_softmax, lambda case: (case.loss, case.options.form) == ("categorical_focal", "logits")),
+        Effect(rows=_nan_row_as_zeros),
+        example("categorical_focal", [[0.5, np.nan]], [[0, 1]]),
         versions=("tensorflow<2.22", "keras>=2.15"),
         modes=("compiled",),
     ),

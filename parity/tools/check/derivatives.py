@@ -159,7 +159,7 @@ def _findings(kernel: Kernel, parts: Sequence[Checked], name: str, first_number:
                 found[key] = _joined(found[key], item)
                 continue
             keywords = {
-                "derivative": kind,
+                "derivative": part.pairing.kinds,
                 "dtype": fault.example.trial.dtype,
                 "family": not fault.topics and "ordinary",
             }

@@ -259,10 +259,11 @@ def _same_shape(stock: Stock, prediction: Array, target: Array) -> tuple[Array, 
     """The distances broadcast, so that in torch (N,) beside (N,1) pairs every prediction with every target."""
     if prediction.shape == target.shape:
         return prediction, target
-    misfit = f"the target has shape {target.shape}, and the prediction {prediction.shape}"
     loss = LOSSES[stock.loss]
+    first, second = (name if name in ("prediction", "target") else f"{name} input" for name in loss.inputs[:2])
+    misfit = f"the {second} has shape {target.shape}, and the {first} {prediction.shape}"
     if stock.name.startswith("optax") or not (loss.target == "values" or loss.summed):
-        raise ParityError(misfit)
+        raise ParityError(f"{misfit}, but expected needs them alike for {stock.name}")
     try:
         shape = np.broadcast_shapes(prediction.shape, target.shape)
     except ValueError:

@@ -87,7 +87,7 @@ def check(pairing: Pairing, whole: bool) -> Checked:
     if not checked.examiner.abandoned and (whole or all(fault.topics for fault in checked.faults)):
         further = list(derivatives.pairings(pairing, checked.lacking))
         derivatives.require_offered(asked.derivatives, further, checked.lacking)
-        checked.further = [_further(checked, each) for each in further]
+        checked.further = _every_kind(checked, further)
     return checked
 
 
@@ -98,7 +98,7 @@ def check_further(pairing: Pairing) -> Checked:
         _on_every_family(checked)
     else:
         checked.judge(_a_few(pairing.makers[0]))
-    checked.further = [_further(checked, each) for each in derivatives.pairings(pairing, checked.lacking)]
+    checked.further = _every_kind(checked, derivatives.pairings(pairing, checked.lacking))
     return checked
 
 
@@ -120,17 +120,37 @@ def _on_every_family(checked: Checked) -> bool:
     return True
 
 
+def _every_kind(first: Checked, pairings: Iterable[Pairing]) -> list[Checked]:
+    parts = {each.derivative: _further(first, each) for each in pairings}
+    others = parts.get(OTHER_INPUTS)
+    if others and first.pairing.asked.derivatives:
+        # A rule can be right along the usual tangents, and wrong along a target's.
+        for kind in [kind for kind, part in parts.items() if part is not others and not part.faults]:
+            if pairing := derivatives.along_other_inputs(others.pairing, kind):
+                checked = _after(others, pairing)
+                checked.judge(_a_few(pairing.makers[0]))
+                if _diagnosed(checked).faults:
+                    parts[kind] = checked
+    return list(parts.values())
+
+
 def _further(first: Checked, pairing: Pairing) -> Checked:
-    """Checks one more kind of derivative, on trials that the function has got right so far."""
-    checked = Checked.of(pairing, first.examiner.whole)
-    wrong = (each for each in first.verdicts if each.standing == "wrong" and each.way == USUAL)
-    checked.spoilt = {_key(each.trial) for each in wrong if each.reading.kind != "modifies"}
-    checked.examiner.minds_writes = not any(each.reading.kind == "modifies" for each in first.verdicts)
+    checked = _after(first, pairing)
     if pairing.asked.derivatives:
         _on_every_family(checked)
     else:
         _on_a_few(checked)
     return _diagnosed(checked)
+
+
+def _after(first: Checked, pairing: Pairing) -> Checked:
+    """For one more kind of derivative, on trials that the function has got right so far."""
+    checked = Checked.of(pairing, first.examiner.whole)
+    wrong = (each for each in first.verdicts if each.standing == "wrong" and each.way == USUAL)
+    checked.spoilt = first.spoilt | {_key(each.trial) for each in wrong if each.reading.kind != "modifies"}
+    writes = any(each.reading.kind == "modifies" for each in first.verdicts)
+    checked.examiner.minds_writes = first.examiner.minds_writes and not writes
+    return checked
 
 
 def _on_a_few(checked: Checked) -> None:

@@ -49,6 +49,12 @@ def pairings(pairing: Pairing, lacking: list[str]) -> Iterator[Pairing]:
             lacking.append(f"{words} ({obstacle})")
 
 
+def along_other_inputs(pairing: Pairing, kind: str) -> Pairing | None:
+    """From the pairing for the other inputs' gradients, one that gives them tangents, if the reference can follow."""
+    further = replace(_along_tangents(pairing, kind), moves_other_inputs=True)
+    return None if _obstacle(further) else further
+
+
 def require_offered(kinds: Collection[str], found: Iterable[Pairing], lacking: Iterable[str]) -> None:
     """Raises if the reference cannot say a second or forward derivative that is among these kinds."""
     for kind in sorted({SECOND, FORWARD} & set(kinds) - {each.derivative for each in found}):

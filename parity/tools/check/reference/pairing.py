@@ -7,7 +7,7 @@ import numpy as np
 
 from ....errors import ParityError
 from ....model.formats import FORMATS
-from ....worker.paired.order import FUNCTION, REFERENCE
+from ....worker.paired.order import FUNCTION, OTHER_INPUTS, REFERENCE
 from ....worker.wire import BREAKDOWNS
 from . import axes, loading, roles, trials
 from .asked import Asked
@@ -30,6 +30,12 @@ class Pairing:
     makers: list[Maker]  # for each dtype, the usual one first
     left_out: list[str] = field(default_factory=list)
     derivative: str = ""  # the kind that it is for, beyond the usual gradients
+    moves_other_inputs: bool = False  # whether they have tangents too
+
+    @property
+    def kinds(self) -> str | list[str]:
+        """What `derivative` must say for a check to get to it."""
+        return [OTHER_INPUTS, self.derivative] if self.moves_other_inputs else self.derivative
 
     @property
     def signature(self) -> Signature:

@@ -58,7 +58,7 @@ def _options(pairing: Pairing, is_literal: bool) -> Iterator[tuple[str, object]]
     given |= {"device": device * (device != "cpu"), "mode": asked.mode * (asked.mode != "eager")}
     yield from ((key, value) for key, value in given.items() if value)
     if pairing.derivative in asked.derivatives or pairing.derivative in (SECOND, FORWARD):
-        yield "derivative", pairing.derivative
+        yield "derivative", pairing.kinds
     if asked.output is not None:
         yield "output", asked.output
     if asked.gradients is not None or (is_literal and pairing.loaded.told.framework != "torch"):
