@@ -41,11 +41,11 @@ def _has_sliced_weight(case: Case) -> bool:
     return layout_of(case.memory, "weight") == "sliced"
 
 
-def _with_unstrided_weight(case: Case, rules: Rules, terms: Terms) -> Terms:
+def _with_unstrided_weight(case: Case, _: Rules, terms: Terms) -> Terms:
     """A sliced vector has a 1 after each of its elements. The backward pass reads it rightly."""
     weight = case.inputs["weight"]
     read = np.column_stack((weight, np.ones_like(weight))).ravel()[: len(weight)]
-    return terms.but(value=unreduced(case.but(weight=read), rules).value)
+    return terms.but(value=terms.value.times((read / weight)[case.target]))
 
 
 def _ignored(case: Case) -> Array:
