@@ -9,7 +9,7 @@ from ...model.formats import FLOAT32, Array
 from ...model.nonfinite import NAN, PLUS_INF, flags_of
 from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules, Terms, total
-from ...oracles.reduction import backward
+from ...oracles.reduction import backward, term_weights
 from ...oracles.rows import dense_target, unreduced
 from ..cause import OPTAX, TORCH, UNREDUCED, Remedy, T, X, Z, defect, example
 from .half import NEARLY_LARGEST
@@ -77,7 +77,8 @@ def _cosine_in_float16(case: Case, rules: Rules, terms: Terms, fused: bool = Fal
 
 
 def _row_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:
-    weighted = terms.value.exact * (1 if case.weight is None else case.weight)
+    weights = term_weights(case)
+    weighted = terms.value.exact * (1 if weights is None else weights)
     return terms.but(value=terms.value.allowing(PLUS_INF * (total(weighted) > NEARLY_LARGEST)))
 
 
