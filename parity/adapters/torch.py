@@ -108,7 +108,8 @@ class Torch(Adapter):
         yield weighted and options.typed in UNTENSORED, "weights that are not tensors"
         yield options.smoothing and "cross_entropy" not in (row.function, loss.head), "label smoothing for this loss"
         yield options.smoothing and row is CHUNKED, "label smoothing in chunks"
-        yield spec.loss in ("cosine_embedding", "multi_margin") and options.layout == "grid", "more than two axes"
+        is_deep = options.layout in ("sequence", "grid")
+        yield spec.loss in ("cosine_embedding", "multi_margin") and is_deep, "more than two axes"
         yield options.precision == "x64", "such a switch"
         on_probabilities = loss.over_classes and options.form == "probs"
         yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"

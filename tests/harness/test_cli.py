@@ -22,7 +22,7 @@ SMALL = ("--loss", "mse", "--family", "regression")
     "arguments,message",
     [
         (["run", "--impl", "pytorch"], "unknown implementation 'pytorch'"),
-        (["run", "--loss", "hinge"], "unknown loss 'hinge'"),
+        (["run", "--loss", "hinged"], "unknown loss 'hinged'"),
         (["run", "--fast"], "unrecognized arguments"),
         (["run", "--require", "tpu"], "unknown requirement 'tpu'"),
         (["run", "--impl", "numpy", "--require", "cuda"], "cuda is required"),

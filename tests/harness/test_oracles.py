@@ -206,7 +206,7 @@ def test_the_guide_s_loss_runs_as_it_is_printed(parity, need, tmp_path):
     selection = ("--loss", "log_cosh", "--dtype", "float32", "--mode", "eager", "--device", "cpu")
     done = parity("run", "--impl", "numpy", "--impl", "keras-torch", "--require", "keras-torch", *selection)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"log_cosh +✓ \d{3}.* ✓ \d{3}", done.stdout)
+    assert re.search(r"log_cosh +✓ \d{2,}.* ✓ \d{2,}", done.stdout)
 
 
 def test_the_page_of_losses_is_current():

@@ -69,7 +69,21 @@ def _has_wider_gamma(case: Case) -> bool:
 
 
 def _row_is_certain(case: Case) -> Array:
-    return np.asarray(_rounds_to_one(case).any(-1, keepdims=True))
+    """Over another axis than the last, the sum is kept in half precision and loses each small probability."""
+    is_alone = (total(_probability(case) > 2 * case.format.u) == 1) & (case.options.axis != -1)
+    return np.asarray(_rounds_to_one(case).any(-1, keepdims=True) | is_alone)
+
+
+def _is_subnormal(case: Case) -> Array:
+    p, tiny = _probability(case), case.format.tiny
+    return np.asarray((tiny < p) & (p * case.format.u < tiny) & (dense_target(case) > 0))
+
+
+def _with_rounded_reciprocals(case: Case, _: Rules, terms: Terms) -> Terms:
+    """Each such class's slope is off by the rounding of its probability, and the softmax shares that out."""
+    rounding = case.format.tiny / _probability(case)
+    errors = total(np.where(_is_subnormal(case), rounding * np.abs(terms.gradient.exact), 0))
+    return terms.but(gradient=terms.gradient.widened(errors * (_probability(case) + _is_subnormal(case))))
 
 
 def _infinite(case: Case) -> Array:
@@ -152,6 +166,19 @@ DEFECTS = (
         example("categorical_focal", [[15, 0]], [[0, 1]], "float16", **UNREDUCED),
         Remedy(K_TF, IN_FLOAT32.format("CategoricalFocalCrossentropy(from_logits=True, reduction=None)", "float16")),
         versions=("keras>=2.15",),
+    ),
+    defect(
+        "float16-focal-probability-underflows",
+        "The categorical focal loss divides by a probability that was rounded to float16, and multiplies by one that "
+        "was not. Near p = 1e-6 the gradient is then off by a few percent.",
+        (K_TORCH,),
+        somewhere(_is_subnormal, lambda case: categorical(case) and case.options.form == "logits" and in_float16(case)),
+        Effect(rows=_with_rounded_reciprocals),
+        example("categorical_focal", [[15.375, 0]], [[0, 1]], "float16", weights="row", weight=[1 / 32]),
+        Remedy(K_TF, IN_FLOAT32.format("CategoricalFocalCrossentropy(from_logits=True)", "float16") + " * weight[0]"),
+        versions=("keras>=3",),
+        devices=("cpu",),
+        shown_in=("keras>=3.16",),
     ),
     defect(
         "half-categorical-focal-gradient-is-nan",
