@@ -120,6 +120,15 @@ DEFECTS = (
         link="https://github.com/tensorflow/tensorflow/issues/70326",
     ),
     defect(
+        "sigmoid-focal-gradient-is-nan",
+        "With `gamma` below 1, `sigmoid_focal_loss` has a NaN gradient where a right prediction rounds to certainty.",
+        (OPTAX,),
+        somewhere(_miss_rounds_to_zero, lambda case: binary(case) and _gamma(case) < 1),
+        may_break_at(NAN, gradient=_miss_rounds_to_zero),
+        example("binary_focal", [[20]], [[1]], gamma=0.5, **UNREDUCED),
+        versions=("optax>=0.2.2,<0.2.6",),
+    ),
+    defect(
         "half-focal-clip-rounds-to-one",
         "The clip's upper bound is 1 in half precision, so the binary focal loss or its gradient is NaN or inf for a "
         "probability of 1. On JAX and torch, so it is for a logit above about 6 in bfloat16, or 8 in float16.",
