@@ -240,7 +240,7 @@ CONVENTIONS = (
     ),
     convention(
         "compiled-rejects-nan-probability",
-        "Compiled, it raises too. Earlier releases gave NaN.",
+        "Compiled, binary cross-entropy raises on a NaN probability too. Earlier releases gave NaN.",
         (TORCH, K_TORCH),
         _has_nan_probability,
         OUT_OF_RANGE,

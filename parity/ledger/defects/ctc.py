@@ -13,6 +13,7 @@ from ...worker.storage import layout_of
 from ..cause import K_JAX, K_TF, KERAS, OPTAX, TF_NN, TORCH, UNREDUCED, Remedy, defect, example
 from ..conventions.batches import in_float32
 from ..conventions.ctc import is_ctc, spelling
+from .symptoms import buffer_of_sliced
 
 WRONG_END = np.log(1e-307)  # what TensorFlow charges a path that does not spell the target
 RARE = 600  # below this loss, the share of such paths underflows in float32
@@ -25,9 +26,8 @@ def _plus_probabilities(case: Case, rules: Rules, terms: Terms) -> Terms:
 
 
 def _from_unstrided_starts(case: Case) -> Case:
-    """A sliced vector has a 1 after each of its elements."""
     labels, lengths = case.target[case.labels_counted], case.inputs["target_lengths"]
-    stored = np.column_stack((labels, np.ones_like(labels))).ravel()
+    stored = buffer_of_sliced(labels)
     places = (np.cumsum(lengths) - lengths)[:, None] + 2 * np.arange(case.lengths["labels"])
     return case.but(target=np.where(case.labels_counted, stored.take(places, mode="clip"), case.target))
 

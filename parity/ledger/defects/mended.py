@@ -23,11 +23,12 @@ from ..cause import (
     over_classes,
     slope_at,
 )
-from ..conventions.ctc import spelling
+from ..conventions.ctc import is_ctc, spelling
+from ..conventions.focal import categorical
 from ..conventions.probabilities import EPSILON
 from .half import LARGEST, NEARLY_LARGEST
 from .infinities import masked_without_mass
-from .symptoms import in_float16, may_break_at, nan_at, scores, somewhere
+from .symptoms import buffer_of_sliced, in_float16, may_break_at, nan_at, scores, somewhere
 
 KERAS_2 = ("keras>=2.15,<3",)
 
@@ -42,9 +43,9 @@ def _has_sliced_weight(case: Case) -> bool:
 
 
 def _with_unstrided_weight(case: Case, _: Rules, terms: Terms) -> Terms:
-    """A sliced vector has a 1 after each of its elements. The backward pass reads it rightly."""
+    """The backward pass reads the weights rightly."""
     weight = case.inputs["weight"]
-    read = np.column_stack((weight, np.ones_like(weight))).ravel()[: len(weight)]
+    read = buffer_of_sliced(weight)[: len(weight)]
     return terms.but(value=terms.value.times((read / weight)[case.target]))
 
 
@@ -104,7 +105,7 @@ DEFECTS = (
         "focal-smoothing-counts-last-axis",
         "With another class axis, the categorical focal loss's smoothing still divides by the length of the last.",
         KERAS,
-        lambda case: case.loss == "categorical_focal" and case.options.smoothing and case.options.axis != -1,
+        lambda case: categorical(case) and case.options.smoothing and case.options.axis != -1,
         Effect(case=_smoothed_by_last_axis),
         example("categorical_focal", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
         versions=("keras>=2.15,<3.16",),
@@ -124,7 +125,7 @@ DEFECTS = (
         "ctc-does-not-compile",
         "Under XLA, CTC raises, because it uses an operation that XLA lacks.",
         (TF_NN,),
-        lambda case: case.loss == "ctc",
+        is_ctc,
         Effect(raises=Raises("InvalidArgumentError", "No registered 'InplaceAdd' OpKernel")),
         spelling([2, 1], **UNREDUCED),
         versions=("tensorflow>=2.15,<2.16",),
@@ -210,7 +211,7 @@ DEFECTS = (
         "compiled-focal-clip-drops-nan",
         "Under XLA the clip turns the softmax of a NaN or infinite logit into 1e-7, so the focal loss is finite.",
         (K_TF,),
-        somewhere(_has_nan_softmax, lambda case: (case.loss, case.options.form) == ("categorical_focal", "logits")),
+        somewhere(_has_nan_softmax, lambda case: categorical(case) and case.options.form == "logits"),
         Effect(rows=_nan_row_as_zeros),
         example("categorical_focal", [[0.5, np.nan]], [[0, 1]]),
         versions=("tensorflow<2.22", "keras>=2.15"),

@@ -72,6 +72,11 @@ def underflowing(gradient: Estimate, lost: Any, products: int) -> Estimate:
     return gradient.widened(np.minimum(lost, (2**products - 1) * np.abs(gradient.exact)))
 
 
+def buffer_of_sliced(vector: Array) -> Array:
+    """The memory from a sliced vector's first element on, which has a 1 after each of them."""
+    return np.column_stack((vector, np.ones_like(vector))).ravel()
+
+
 def one_logit(size: int, index: int) -> Array:
     return 20.0 * (np.arange(size) == index)[None]
 
