@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.generalized_cross_entropy import Q
 from ..model.case import Case, Options, Spec, has_labels
 from ..model.formats import Array
 from ..model.versions import Versions
@@ -29,6 +30,20 @@ BINARY_FOCAL = Row(
     {"logits": _LOGITS, "probs": {}},
     _named("alpha", "gamma") | {"balanced": "apply_class_balancing"},
 )
+SPARSE_FOCAL = Row(
+    "sparse_categorical_focal_crossentropy",
+    "SparseCategoricalFocalCrossentropy",
+    BINARY_FOCAL.forms,
+    _named("alpha", "gamma"),
+    versions=("keras>=3.16",),
+)
+GENERALIZED = Row(
+    "categorical_generalized_cross_entropy",
+    "CategoricalGeneralizedCrossEntropy",
+    taking("probs"),
+    _named("q"),
+    versions=("keras>=3.10",),
+)
 
 TABLE: Table = {
     "cross_entropy": lambda options: SPARSE if options.target == "hard" else DENSE,
@@ -42,6 +57,7 @@ TABLE: Table = {
     "msle": Row("mean_squared_logarithmic_error", "MeanSquaredLogarithmicError"),
     "mape": Row("mean_absolute_percentage_error", "MeanAbsolutePercentageError"),
     "huber": Row("huber", "Huber", keywords={"constant": "delta"}),
+    "log_cosh": Row("log_cosh", "LogCosh"),
     "kl_divergence": Row("kl_divergence", "KLDivergence", taking("probs")),
     "cosine_similarity": Row("cosine_similarity", "CosineSimilarity"),
     "ctc": Row("ctc", "CTC", taking("logits"), versions=("keras>=3.1",)),
@@ -50,6 +66,8 @@ TABLE: Table = {
     "categorical_focal": Row(
         "categorical_focal_crossentropy", "CategoricalFocalCrossentropy", BINARY_FOCAL.forms, _named("alpha", "gamma")
     ),
+    "sparse_categorical_focal": SPARSE_FOCAL,
+    "generalized_cross_entropy": GENERALIZED,
     "dice": Row("dice", "Dice", taking("probs"), {"axis": "axis"}, versions=("keras>=3.2",)),
     "tversky": Row("tversky", "Tversky", taking("probs"), _named("alpha", "beta", "axis"), versions=("keras>=3.3",)),
     "hinge": Row("hinge", "Hinge", taking("scores", "zero_one")),
@@ -85,9 +103,12 @@ class Keras(Adapter):
         options, sparse = spec.options, self.row(spec) is SPARSE
         yield self.backend != "tensorflow" and versions.meet("keras<3"), "this backend"
         yield options.pos_weight, "a weight for positives"
-        yield has_labels(spec.loss, options) and not sparse, "labels for this loss"
+        takes_labels = self.row(spec) in (SPARSE, SPARSE_FOCAL, GENERALIZED)
+        yield has_labels(spec.loss, options) and not takes_labels, "labels for this loss"
         yield options.weights == "element", "a weight for each element"
-        yield options.weights == "class" and not sparse, "class weights without labels"
+        yield options.weights == "class" and not takes_labels, "class weights without labels"
+        column_of_batch = options.layout == "matrix" or not options.column
+        yield self.row(spec) is GENERALIZED and not column_of_batch, "a column of labels beside other than a matrix"
         yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
         yield options.reduction in ("count_mean", "weighted_mean") and versions.meet("keras<3.7"), "such a reduction"
         yield sparse and options.smoothing and versions.meet("keras<3.16"), "label smoothing for the sparse loss"
@@ -109,7 +130,8 @@ class Keras(Adapter):
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
         casts = spec.options.precision == "mixed" and versions.meet("keras>=3")  # to float32
-        return lacks_sparse_kernel(spec, mode, device) if self.backend == "tensorflow" and not casts else ""
+        has_kernel = self.backend == "tensorflow" and self.row(spec) is SPARSE
+        return lacks_sparse_kernel(spec, mode, device) if has_kernel and not casts else ""
 
     def native(self, loss: str, options: Options) -> bool:
         return loss not in ("cross_entropy", "nll")
@@ -155,6 +177,8 @@ class Keras(Adapter):
         )
         keywords |= self.own_keywords(spec)
         if options.entry == "function":
+            if row is GENERALIZED:  # only its class has a default
+                keywords.setdefault("q", str(Q))
             return Call(f"keras.losses.{row.function}", ("target", prediction), keywords)
         keywords |= given(
             reduction=options.reduction != "mean" and repr(REDUCTIONS[options.reduction]),

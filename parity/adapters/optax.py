@@ -34,6 +34,7 @@ TABLE: Table = {
     "binary_focal": Row("sigmoid_focal_loss", forms=taking("logits"), keywords={"alpha": "alpha", "gamma": "gamma"}),
     "mse": Row("squared_error", variant=Row("l2_loss")),
     "huber": Row("huber_loss", keywords={"constant": "delta"}),
+    "log_cosh": Row("log_cosh"),
     "kl_divergence": lambda options: KL_OF_LOGARITHMS if options.target == "log" else KL,
     "cosine_similarity": Row("cosine_similarity", keywords={"eps": "epsilon"}),
     "ctc": CTC._replace(variant=CTC_AND_MORE),

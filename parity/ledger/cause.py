@@ -170,8 +170,8 @@ X, T = [[1, -2], [0.5, 3]], [[1, 0], [0, 1]]
 
 
 def over_classes(case: Case) -> bool:
-    """Whether it is a cross-entropy over classes. The focal loss shares none of their causes."""
-    return LOSSES[case.loss].over_classes and case.loss != "categorical_focal"
+    """Whether it is a plain cross-entropy over classes. The losses that are made from one share none of its causes."""
+    return case.loss in ("cross_entropy", "linear_cross_entropy", "sparse_categorical", "categorical", "nll")
 
 
 def elementwise(case: Case) -> bool:

@@ -8,7 +8,8 @@ import autograd.numpy as np
 from autograd.tracer import getval
 
 from .binary_focal import ALPHA
-from .loss import DISTRIBUTIONS, LOGITS, PROBS, Array, Form, Loss, Per, differentiable, fixed
+from .cross_entropy import LABEL_OPTIONS
+from .loss import DISTRIBUTIONS, LABELS, LOGITS, PROBS, Array, Form, Input, Loss, Per, differentiable, fixed
 from .steps import log_softmax, power, weigh, weighed_log
 
 
@@ -26,23 +27,21 @@ def from_probabilities(prediction: Array, target: Array, **options: Any) -> Arra
     return _focused(weighed_log(-target, prediction), 1 - prediction, **options)
 
 
+def _forms(target: Input) -> dict[str, Form]:
+    return {
+        "logits": Form(from_logits, prediction=differentiable(LOGITS), target=target),
+        "probs": Form(from_probabilities, prediction=differentiable(PROBS), target=target),
+    }
+
+
+_DENSE = {"smoothing": (0.0, 0.1), "target": ("hard", "soft"), "target_dtype": ("natural", "int32", "bool")}
+_OWN = {"alpha": (None, 0.7), "gamma": (None, 0.5)}
+_EDGES = {"alpha": (0.75, 1.0), "gamma": (0.0, 1.5, 3.0)}
+
 LOSSES = [
-    Loss(
-        "categorical_focal",
-        Per.ROW,
-        {
-            "logits": Form(from_logits, prediction=differentiable(LOGITS), target=fixed(DISTRIBUTIONS)),
-            "probs": Form(from_probabilities, prediction=differentiable(PROBS), target=fixed(DISTRIBUTIONS)),
-        },
-        options={
-            "smoothing": (0.0, 0.1),
-            "target": ("hard", "soft"),
-            "target_dtype": ("natural", "int32", "bool"),
-            "alpha": (None, 0.7),
-            "gamma": (None, 0.5),
-        },
-        edges={"alpha": (0.75, 1.0), "gamma": (0.0, 1.5, 3.0)},
-        rounds_at=1.0,
-        of_softmax=True,
+    Loss(name, Per.ROW, _forms(target), {**shared, **_OWN}, _EDGES, rounds_at=1.0, of_softmax=True)
+    for name, target, shared in (
+        ("categorical_focal", fixed(DISTRIBUTIONS), _DENSE),
+        ("sparse_categorical_focal", LABELS, LABEL_OPTIONS),
     )
 ]

@@ -62,18 +62,9 @@ MISSING = (
     Unchecked(
         "optax's Dice losses", _in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss")
     ),
-    Unchecked(
-        "focal loss of labels",
-        _in("keras.losses", "SparseCategoricalFocalCrossentropy sparse_categorical_focal_crossentropy"),
-    ),
     Unchecked("Gaussian negative log-likelihood", _in_torch("GaussianNLLLoss", "gaussian_nll_loss")),
-    Unchecked(
-        "generalised cross-entropy",
-        _in("keras.losses", "CategoricalGeneralizedCrossEntropy categorical_generalized_cross_entropy"),
-    ),
     Unchecked("generalised KL divergence", _in("optax.losses", "generalized_kl_divergence convex_kl_divergence")),
     Unchecked("half the sum of squares of one array", ("tf.nn.l2_loss",)),
-    Unchecked("log-cosh", (*_in("keras.losses", "LogCosh log_cosh"), "optax.losses.log_cosh")),
     Unchecked("multi-label margin loss", _in_torch("MultiLabelMarginLoss", "multilabel_margin_loss")),
     Unchecked("NT-Xent", ("optax.losses.ntxent",)),
     Unchecked("PolyLoss", ("optax.losses.poly_loss_cross_entropy",)),

@@ -196,17 +196,22 @@ def test_a_loss_that_a_table_lacks_is_unsupported_whatever_its_shape(pool, monke
 
 def test_the_guide_s_loss_runs_as_it_is_printed(parity, need, tmp_path):
     """The command runs in `tmp_path`, and so imports the copy of the package that is there."""
-    need("keras-torch")
+    need("torch")
+    assert "pairwise_distance" not in LOSSES
     for folder in ("parity", "fixtures"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    formula, row, *_ = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/adding-a-loss.md").read_text("utf-8"))
-    (tmp_path / "parity/losses/log_cosh.py").write_text(formula)
-    adapter = tmp_path / "parity/adapters/keras.py"
+    guide = (ROOT / "docs/adding-a-loss.md").read_text("utf-8")
+    formula, row, conventions, *_ = re.findall(r"(?s)```python\n(.*?)```", guide)
+    (tmp_path / "parity/losses/pairwise_distance.py").write_text(formula)
+    adapter = tmp_path / "parity/adapters/torch.py"
     adapter.write_text(adapter.read_text().replace("TABLE: Table = {\n", f"TABLE: Table = {{\n{row}"))
-    selection = ("--loss", "log_cosh", "--dtype", "float32", "--mode", "eager", "--device", "cpu")
-    done = parity("run", "--impl", "numpy", "--impl", "keras-torch", "--require", "keras-torch", *selection)
+    selection = ("--loss", "pairwise_distance", "--dtype", "float32", "--mode", "eager", "--device", "cpu")
+    command = ("run", "--impl", "numpy", "--impl", "torch", "--require", "torch", *selection)
+    assert parity(*command, "--family", "small").returncode == 1
+    (tmp_path / "parity/ledger/conventions/pairwise_distance.py").write_text(conventions)
+    done = parity(*command)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"log_cosh +✓ \d{2,}.* ✓ \d{2,}", done.stdout)
+    assert re.search(r"pairwise_distance +✓ \d{2,}.* ✓ \d{2,}", done.stdout)
 
 
 def test_the_page_of_losses_is_current():

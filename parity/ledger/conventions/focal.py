@@ -53,7 +53,7 @@ def _factor_times_entropy(case: Case, rules: Rules, _: Terms) -> Terms:
 
 
 def categorical(case: Case) -> bool:
-    return case.loss == "categorical_focal"
+    return case.loss in ("categorical_focal", "sparse_categorical_focal")
 
 
 def _renormalised_and_clipped(

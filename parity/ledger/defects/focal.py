@@ -13,7 +13,7 @@ from ..cause import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Aspect, Remed
 from ..conventions.batches import in_float32
 from ..conventions.focal import CLASSES_CLIPPED, CLIPPED, MISSES, binary, categorical
 from .half import NEARLY_LARGEST
-from .symptoms import IN_FLOAT32, in_float16, in_half, incoming, may_break_at, scores, somewhere
+from .symptoms import IN_FLOAT32, in_float16, in_half, incoming, may_break_at, nan_at, scores, somewhere
 
 
 def _of_logits(case: Case) -> bool:
@@ -88,6 +88,10 @@ def _with_rounded_reciprocals(case: Case, _: Rules, terms: Terms) -> Terms:
 
 def _infinite(case: Case) -> Array:
     return np.asarray(np.isinf(scores(case)))
+
+
+def _ignored_junk(case: Case) -> Array:
+    return np.asarray(~case.kept & np.isnan(_probability(case)).any(-1))[..., None]
 
 
 _FROM_LOG_SOFTMAX = "-(target * (1 - jax.nn.softmax(prediction)) ** 2 * jax.nn.log_softmax(prediction)).sum(-1) / 4"
@@ -199,6 +203,21 @@ DEFECTS = (
         example("categorical_focal", [[8, 0]], [[1, 0]], "bfloat16", gamma=0.5, **UNREDUCED),
         Remedy(K_TF, IN_FLOAT32.format("CategoricalFocalCrossentropy(0.25, 0.5, True, reduction=None)", "bfloat16")),
         versions=("keras>=2.15",),
+    ),
+    defect(
+        "focal-junk-in-ignored-row",
+        "In the sparse focal loss, an ignored row has a gradient of NaN if it holds NaN, inf, only -inf or, as "
+        "probabilities, only zeros. The loss stays finite.",
+        KERAS,
+        somewhere(_ignored_junk, lambda case: categorical(case) and case.options.ignore is not None),
+        nan_at(gradient=_ignored_junk),
+        example("sparse_categorical_focal", [[2, 1], [np.nan, 0]], [0, -100], ignore=-100),
+        Remedy(
+            K_TF,
+            "keras.losses.SparseCategoricalFocalCrossentropy(from_logits=True, ignore_class=-100)"
+            "(target, tf.where(target[:, None] == -100, 0.0, prediction))",
+        ),
+        versions=("keras>=3.16",),
     ),
     defect(
         "focal-rejects-numpy-gamma",
