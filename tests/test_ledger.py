@@ -11,29 +11,60 @@ import pytest
 from parity.adapters import ADAPTERS
 from parity.judging.judge import Judge
 from parity.judging.subject import Subject
-from parity.ledger import CAUSES, CONVENTIONS
+from parity.ledger import CAUSES, CONVENTIONS, DEFECTS
 from parity.ledger.verified import VERIFIED
+from parity.model.versions import Versions
 from parity.oracles.comparison import passes
 
 pytestmark = pytest.mark.xdist_group("ledger")
 
 
-@pytest.mark.parametrize("name", [name for name, entry in CAUSES.items() if entry.remedy])
-def test_remedy(pool, need, name):
-    """A translation gives the convention's answer, and a workaround the by-design answer."""
-    entry = CAUSES[name]
-    (on, code), owner, device = entry.remedy, entry.implementations[0], entry.devices[0]
+ENTRIES = CONVENTIONS + DEFECTS
+
+
+def test_every_entry_says_what_to_do():
+    assert [entry.name for entry in ENTRIES if not (entry.remedy or entry.guidance)] == []
+
+
+def test_only_a_defect_with_a_last_release_advises_an_upgrade():
+    assert CAUSES["tversky-swaps-alpha-and-beta"].guidance == "An upgrade to keras 3.16 ends this defect."
+    assert CAUSES["soft-margin-overflows"].guidance == CAUSES["epsilon-in-log"].guidance == ""
+
+
+def remedies():
+    """A GPU's remedies must give the right answer on the CPU too."""
+    for entry in ENTRIES:
+        for device in sorted({"cpu", entry.devices[0]}) if entry.remedy else ():
+            yield pytest.param(entry, device, id=f"{entry.name}-{device}")
+
+
+def judge_of_remedy(entry, pool, device):
+    """A translation is judged as the convention's own framework is, on a release that has the convention."""
+    on, owner = entry.remedy.on, entry.implementations[0]
+    if entry in CONVENTIONS and not entry.effect.raises:
+        releases = (pool.versions(owner), *map(Versions, VERIFIED["cpu"]))
+        versions = next(each for each in releases if each.meet(*entry.versions))
+        return Judge.of(owner, versions, entry.modes[0], entry.devices[0])
+    judged_as = on if on in entry.implementations else owner
+    judge = Judge.of(judged_as, pool.versions(judged_as), "eager", device)
+    return judge._replace(conventions=tuple(each for each in judge.conventions if not each.effect.raises))
+
+
+@pytest.mark.parametrize(("entry", "device"), list(remedies()))
+def test_remedy(pool, need, entry, device):
+    """A translation gives the convention's answer. A workaround gives the by-design answer, in the defect's mode."""
+    (on, code), owner = entry.remedy, entry.implementations[0]
     need(on, owner, device=device)
     if ADAPTERS[on].unsupported(entry.example.spec, pool.versions(on)) and on == owner:
         pytest.skip("this version cannot say the example")
-    judged_as = owner if entry in CONVENTIONS or on not in entry.implementations else on
-    judge = Judge.of(judged_as, pool.versions(judged_as), "eager", device)
+    mode = entry.modes[0] if on in entry.implementations and device in entry.devices else "eager"
+    judge = judge_of_remedy(entry, pool, device)
     wanted = judge.design(Subject(entry.example))
     spans = wanted.whole()
     if entry.example.format.half and on.startswith("keras"):  # these compute in float32, and so clip as it does
         mixed = judge.design(Subject(entry.example.but(precision="mixed"))).whole()
         spans = {name: span._replace(exact=mixed[name].exact) for name, span in spans.items()}
-    outcome = pool.evaluate(on, entry.remedied, device=device, code=code)
+    outcome = pool.evaluate(on, entry.remedied, mode, device, code)
     assert not outcome.error, outcome.message
     assert outcome.value.shape == wanted.types["value"].shape
     for name, span in spans.items():

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from packaging.requirements import Requirement
 
 from ..losses import LOSSES
 from ..losses.loss import Per
@@ -80,10 +81,18 @@ class Suspect(NamedTuple):
 
 class Remedy(NamedTuple):
     """An expression over the example's inputs. For a convention it reproduces the entry's answer
-    in another framework; for a defect it gives the right answer."""
+    in another framework; for a defect, or a convention that raises, it gives the right answer."""
 
     on: str
     code: str
+
+
+class Quotation(NamedTuple):
+    """Exact words from the docstring of a public name, such as `torch.nn.BCELoss`. Line breaks count as spaces."""
+
+    source: str
+    words: str
+    broken: bool = False  # they promise otherwise. If not, they state the behaviour, or rule out the input
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +111,9 @@ class Cause:
     shown_by: tuple[str, ...] = ()  # the implementations on which the example shows it, if not all
     shown_in: tuple[str, ...] = ()  # likewise the versions
     shown_on: tuple[str, ...] = ("cpu", "cuda")  # and the devices
-    link: str = ""
+    advice: str = ""  # a sentence on what to do, where no remedy can exist or it does not say all
+    quotation: Quotation | None = None
+    link: str = ""  # the framework's own thread or page about it
     suspect: Suspect = field(default_factory=Suspect)
 
     @property
@@ -118,6 +129,18 @@ class Cause:
     def concerns(self, implementation: str, versions: Versions, mode: str, device: str) -> bool:
         here = implementation in self.implementations and mode in self.modes and device in self.devices
         return here and versions.meet(*self.versions)
+
+    @property
+    def guidance(self) -> str:
+        """The advice, and the release that ends a defect."""
+        ends = [
+            f"{requirement.name} {bound.version}"
+            for requirement in map(Requirement, self.versions)
+            for bound in requirement.specifier
+            if bound.operator == "<" and self.kind is Kind.DEFECT
+        ]
+        upgrade = f"An upgrade to {' or '.join(ends)} ends this defect." if ends else ""
+        return f"{self.advice} {upgrade}".strip()
 
     @property
     def family(self) -> str:

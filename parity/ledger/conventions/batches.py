@@ -69,6 +69,7 @@ CONVENTIONS = (
         Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction.float(), target)"),
         versions=("keras>=3",),
         suspect=Suspect("computes in float32", Aspect.ROUNDING, lambda case: case.dtype == "float64"),
+        link="https://github.com/keras-team/keras-core/issues/922",
     ),
     convention(
         "follows-input-dtype",
@@ -79,6 +80,7 @@ CONVENTIONS = (
             case=lambda case: case.but(precision="plain"), rules=lambda case, rules: rules._replace(format=case.format)
         ),
         example("mse", X, T, "float16", precision="mixed"),
+        Remedy(K_TORCH, "keras.losses.MeanSquaredError(dtype='float16')(target, prediction)"),
         versions=("keras<3",),
     ),
     convention(
@@ -147,6 +149,7 @@ CONVENTIONS = (
         lambda case: case.options.mean and not case.prediction.size,
         ruling(empty_mean=0.0),
         example("mse", np.empty((0, 2)), np.empty((0, 2))),
+        Remedy(TORCH, "torch.nn.functional.mse_loss(prediction, target, reduction='sum') / max(prediction.numel(), 1)"),
         versions=("keras<3",),
     ),
     convention(

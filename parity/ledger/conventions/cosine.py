@@ -52,6 +52,7 @@ CONVENTIONS = (
         lambda case: has_row_below(case, 1e-6) and case.options.get("eps") is None,
         Effect(case=lambda case: case.but(eps=1e-6)),
         example("cosine_similarity", [[3e-7, 4e-7], [0, 0]], T, **UNREDUCED),
+        Remedy(OPTAX, "-optax.cosine_similarity(prediction, target, epsilon=1e-12)"),
         versions=("keras<3",),
         suspect=Suspect("takes a row's length to be at least 1e-6"),
     ),
@@ -64,6 +65,7 @@ CONVENTIONS = (
         example("cosine_similarity", [[0, 0]], [[3, 4]], **UNREDUCED),
         Remedy(OPTAX, "optax.cosine_similarity(prediction, target, epsilon=1e-16)"),
         suspect=Suspect("takes a row's length to be at least 1e-8"),
+        link="https://github.com/pytorch/pytorch/issues/115786",
     ),
     convention(
         "cosine-floors-squares",

@@ -51,6 +51,7 @@ CONVENTIONS = (
         example("l1", [[1, 2]], [[1, 0]]),
         Remedy(TORCH, "torch.where(target >= prediction, target - prediction, prediction - target).mean()"),
         suspect=Suspect(aspect=Aspect.GRADIENT),
+        link="https://github.com/jax-ml/jax/issues/37820",
     ),
     convention(
         "smooth-l1-over-beta",
@@ -69,6 +70,7 @@ CONVENTIONS = (
         Effect(case=lambda case: case.but(loss="l1")),
         example("huber", X, T, entry="variant", constant=0.0),
         Remedy(K_TF, "keras.losses.MeanAbsoluteError()(target, prediction)"),
+        link="https://github.com/pytorch/pytorch/issues/68558",
     ),
     convention(
         "huber-takes-python-delta",
@@ -79,7 +81,9 @@ CONVENTIONS = (
         ),
         Effect(raises=Raises("TypeError", "delta must be")),
         example("huber", X, T, constant=0.5, typed="float32"),
+        Remedy(TORCH, "torch.nn.HuberLoss(delta=float(np.float32(0.5)))(prediction, target)"),
         versions=("torch>=2.13",),
+        link="https://github.com/pytorch/pytorch/pull/184012",
     ),
     convention(
         "kl-by-element",
@@ -134,8 +138,10 @@ CONVENTIONS = (
         lambda case: case.loss == "kl_divergence" and reaches_clip(case, case.prediction),
         ruling(clip_slope=0.5),
         example("kl_divergence", [[0, 1]], [[0, 1]], form="probs"),
+        Remedy(K_JAX, "keras.losses.KLDivergence()(target, prediction)"),
         versions=("torch>=2.14",),
         suspect=Suspect(aspect=Aspect.GRADIENT),
+        link="https://github.com/pytorch/pytorch/pull/191142",
     ),
     convention(
         "huber-in-float32",
@@ -144,6 +150,7 @@ CONVENTIONS = (
         lambda case: case.loss == "huber" and case.dtype != "float32",
         Effect(case=in_float32, rules=ruling(format=FLOAT32).rules),
         example("huber", X, T, "float64"),
+        Remedy(TORCH, "torch.nn.functional.huber_loss(prediction.float(), target.float())"),
         versions=("keras<3",),
     ),
 )

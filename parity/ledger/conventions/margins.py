@@ -52,6 +52,7 @@ CONVENTIONS = (
             OPTAX, "optax.losses.multiclass_hinge_loss(jax.numpy.pad(prediction, [(0, 0), (0, 1)]), target.argmax(-1))"
         ),
         suspect=Suspect("takes the best other score to be at least 0"),
+        link="https://github.com/keras-team/keras/issues/8083",
     ),
     convention(
         "cosine-embedding-adds-epsilon",
@@ -66,6 +67,7 @@ CONVENTIONS = (
             "/ (((first**2).sum(-1) + 1e-12) * ((second**2).sum(-1) + 1e-12)) ** 0.5).mean()",
         ),
         suspect=Suspect("adds 1e-12 to the squared lengths"),
+        link="https://github.com/pytorch/pytorch/pull/5447",
     ),
     convention(
         "multilabel-outside-cpu-autocast",

@@ -15,6 +15,7 @@ from ..cause import (
     K_TF,
     K_TORCH,
     KERAS,
+    OPTAX,
     TORCH,
     Aspect,
     Remedy,
@@ -94,6 +95,14 @@ def _has_nan_probability(case: Case) -> bool:
 
 OUT_OF_RANGE = Effect(raises=Raises("RuntimeError|AcceleratorError", "between 0 and 1|device-side assert"))
 
+# The gradient is not the value's, so it comes from a second term whose value is 0.
+_WITH_FLOORS = Remedy(
+    OPTAX,
+    "(-target * jax.numpy.log(p := jax.lax.stop_gradient(prediction)).clip(-100) - (1 - target) * "
+    "jax.numpy.log1p(-p).clip(-100) + (prediction - p) * (p - target) / (p * (1 - p)).clip(1e-12)).mean()",
+)
+_NAN_AS_LOGIT = Remedy(TORCH, "torch.nn.functional.binary_cross_entropy_with_logits(prediction.logit(), target)")
+
 CONVENTIONS = (
     convention(
         "no-nll",
@@ -128,7 +137,13 @@ CONVENTIONS = (
         _clipped_somewhere,
         ruling(clip_slope=0.5),
         example("bce", [[EPSILON]], [[1]]),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.binary_cross_entropy(prediction.maximum(torch.tensor(1e-7)).minimum(torch.tensor(1"
+            " - 1e-7)), target)",
+        ),
         suspect=Suspect(aspect=Aspect.GRADIENT),
+        link="https://github.com/jax-ml/jax/issues/37821",
     ),
     convention(
         "no-slope-at-clip",
@@ -137,8 +152,14 @@ CONVENTIONS = (
         _entropy_clipped,
         ruling(clip_slope=0.0),
         example("bce", [[EPSILON]], [[1]]),
+        Remedy(
+            TORCH,
+            "torch.nn.functional.binary_cross_entropy(torch.nn.functional.hardtanh(prediction, 1e-7, 1 - 1e-7), "
+            "target)",
+        ),
         versions=("torch>=2.14",),
         suspect=Suspect(aspect=Aspect.GRADIENT),
+        link="https://github.com/pytorch/pytorch/pull/191142",
     ),
     convention(
         "epsilon-in-log",
@@ -147,6 +168,11 @@ CONVENTIONS = (
         lambda case: case.loss in ("bce", "binary_focal") and case.options.form == "probs",
         Effect(rules=lambda _, rules: rules._replace(log_shift=float(rules.format.round(EPSILON)))),
         example("bce", [[0]], [[1]]),
+        Remedy(
+            TORCH,
+            "-(target * ((p := prediction.clamp(1e-7, 1 - 1e-7)) + 1e-7).log() + (1 - target) * (1 - p + "
+            "1e-7).log()).mean()",
+        ),
         versions=("keras<3",),
         suspect=Suspect(
             "adds 1e-7 inside the logarithm, as Keras 2 does",
@@ -200,6 +226,7 @@ CONVENTIONS = (
         Effect(rows=from_cached_logits),
         example("categorical", [[30, 0]], [[0, 1]], form="probs", activation="softmax"),
         Remedy(K_JAX, "keras.losses.CategoricalCrossentropy(from_logits=True)(target, prediction)"),
+        link="https://github.com/keras-team/keras/issues/15271",
     ),
     convention(
         "cached-logits-with-ignore",
@@ -208,6 +235,10 @@ CONVENTIONS = (
         lambda case: case.options.ignore is not None and reads_logits(case.but(ignore=None)),
         Effect(rows=from_cached_logits),
         example("sparse_categorical", [[30, 0]], [1], form="probs", activation="softmax", ignore=-100),
+        Remedy(
+            K_TORCH,
+            "keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-100)(target, prediction)",
+        ),
         versions=("keras<3",),
     ),
     convention(
@@ -217,8 +248,10 @@ CONVENTIONS = (
         lambda case: case.loss in ("bce", "binary_focal") and _entropy_clipped(case),
         ruling(log_floor=-100.0, variance_floor=float(np.float32(1e-12))),
         example("bce", [[0, 1]], [[1, 0]]),
+        _WITH_FLOORS,
         shown_by=(TORCH,),
         suspect=Suspect("keeps each logarithm above -100", Aspect.LOGARITHM, lambda case: case.loss == "bce"),
+        link="https://github.com/pytorch/pytorch/pull/33160",
     ),
     convention(
         "compiled-floor",
@@ -227,6 +260,7 @@ CONVENTIONS = (
         lambda case: case.loss == "bce" and case.dtype == "float64" and _near_certain(case),
         ruling(variance_floor=1e-12),
         example("bce", [[0]], [[1]], "float64"),
+        _WITH_FLOORS,
         modes=("compiled",),
     ),
     convention(
@@ -236,7 +270,10 @@ CONVENTIONS = (
         _has_nan_probability,
         OUT_OF_RANGE,
         example("bce", [[np.nan]], [[1]]),
+        _NAN_AS_LOGIT,
         modes=("eager",),
+        advice="The NaN arose before the loss. The loss of logits passes it on, so that a loss scaler can skip the "
+        "step.",
     ),
     convention(
         "compiled-rejects-nan-probability",
@@ -245,6 +282,7 @@ CONVENTIONS = (
         _has_nan_probability,
         OUT_OF_RANGE,
         example("bce", [[np.nan]], [[1]]),
+        _NAN_AS_LOGIT,
         versions=("torch>=2.14",),
         modes=("compiled",),
     ),
@@ -255,6 +293,10 @@ CONVENTIONS = (
         lambda case: case.loss == "bce" and case.options.precision == "mixed" and case.format.half,
         Effect(raises=Raises("RuntimeError", "unsafe to autocast")),
         example("bce", [[0.25]], [[1]], "float16", precision="mixed"),
+        Remedy(
+            TORCH, "torch.nn.functional.binary_cross_entropy_with_logits(prediction.float().logit(), target.float())"
+        ),
         devices=("cuda",),
+        advice="If the model ends in a sigmoid, remove it and pass the logits themselves.",
     ),
 )

@@ -61,6 +61,7 @@ DEFECTS = (
         _CHANNELS,
         Remedy(K_TF, _CLASSES_LAST),
         versions=("keras>=3",),
+        link="https://github.com/keras-team/keras/pull/22140",
     ),
     defect(
         "sparse-axis-shape-check",
@@ -72,6 +73,7 @@ DEFECTS = (
         _CHANNELS,
         Remedy(K_JAX, _CLASSES_LAST),
         versions=("keras>=3",),
+        link="https://github.com/keras-team/keras/issues/21097",
     ),
     defect(
         "strided-image-backward",
@@ -166,6 +168,7 @@ DEFECTS = (
         Remedy(TF_NN, "-tf.reduce_sum(target * tf.nn.log_softmax(prediction), -1)"),
         versions=("tensorflow>=2.15", "keras>=2.15"),
         suspect=Suspect("has a gradient that assumes targets which sum to 1", Aspect.GRADIENT),
+        link="https://github.com/tensorflow/tensorflow/issues/2327",
     ),
     defect(
         "weighted-gradient-at-zero",

@@ -196,7 +196,9 @@ DEFECTS = (
         lambda case: case.options.precision == "x64" and has_row_below(case, EPSILON),
         Effect(case=lambda case: case.but(eps=float(np.sqrt(FLOAT32.round(EPSILON**2))))),
         _example([3e-8, 4e-8], [1, 0], "float64").but(precision="x64"),
+        Remedy(OPTAX, "-optax.cosine_similarity(prediction, target, epsilon=1e-14)"),
         versions=("keras>=3.16",),
+        advice="The workaround needs `jax_enable_x64`, without which JAX rounds a Python number to float32.",
     ),
     defect(
         "float16-cosine-floor-vanishes",

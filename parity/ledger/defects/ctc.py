@@ -132,6 +132,7 @@ DEFECTS = (
         spelling([2, 0], **UNREDUCED).but(target_lengths=np.array([1])),
         _IN_TORCH,
         versions=("keras>=3.1,<3.4",),
+        link="https://github.com/keras-team/keras/pull/19633",
     ),
     defect(
         "ctc-pads-frames-as-labels",
@@ -178,5 +179,6 @@ DEFECTS = (
         spelling([1], [[[-20, 20]]], **UNREDUCED),
         _IN_TORCH,
         versions=("optax>=0.2.9",),
+        link="https://github.com/google-deepmind/optax/pull/1772",
     ),
 )

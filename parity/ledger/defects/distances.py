@@ -32,6 +32,8 @@ from ..conventions.probabilities import EPSILON, least_probability
 from .half import NEARLY_LARGEST
 from .symptoms import (
     IN_FLOAT32,
+    WATCH_THE_LOSS,
+    WITH_NAN,
     in_float16,
     in_own_format,
     nan_at,
@@ -144,6 +146,10 @@ DEFECTS = (
         lambda case: case.dtype == "float64" and _kl_near_zero(case),
         ruling(clip=_FLOAT32_CLIP),
         example("kl_divergence", [[0, 1]], [[1, 0]], "float64", form="probs", precision="x64"),
+        Remedy(
+            K_TORCH,
+            "torch.nn.functional.kl_div(prediction.clamp(1e-7, 1).log(), target.clamp(1e-7, 1), reduction='batchmean')",
+        ),
         versions=("keras>=3",),
     ),
     defect(
@@ -153,6 +159,7 @@ DEFECTS = (
         lambda case: case.dtype != "float32" and _kl_near_zero(case),
         Effect(rules=lambda _, rules: rules._replace(clip=_FLOAT32_CLIP, slope_bounds=rules.clip)),
         example("kl_divergence", [[0, 1]], [[1, 0]], "float16", form="probs", **UNREDUCED),
+        Remedy(K_TORCH, IN_FLOAT32.format("KLDivergence(reduction=None)", "float16")),
         versions=("keras>=3",),
         modes=("compiled",),
     ),
@@ -166,6 +173,7 @@ DEFECTS = (
         Remedy(TORCH, "torch.nn.functional.l1_loss(prediction, target, reduction='none') * weight"),
         versions=("torch>=2.6",),
         modes=("compiled",),
+        link="https://github.com/pytorch/pytorch/pull/193003",
     ),
     defect(
         "compiled-l1-misreads-upstream",
@@ -185,8 +193,10 @@ DEFECTS = (
         somewhere(_nan_error, lambda case: case.loss == "huber" and case.options.entry == "variant"),
         slope_at(_nan_error, 0.0),
         example("huber", [[np.nan]], [[0]], entry="variant"),
+        Remedy(TORCH, WITH_NAN.format("torch.nn.functional.smooth_l1_loss(prediction, target)")),
         versions=("torch>=2.0",),
         modes=("compiled",),
+        advice=WATCH_THE_LOSS,
     ),
     defect(
         "x64-delta-in-float32",
@@ -195,7 +205,9 @@ DEFECTS = (
         lambda case: case.options.precision == "x64" and case.options.constant,
         Effect(case=lambda case: case.but(constant=float(FLOAT32.round(case.options.constant)))),
         example("huber", [[1]], [[0]], "float64", precision="x64", constant=0.1),
+        Remedy(OPTAX, "optax.huber_loss(prediction, target, delta=0.1).mean()"),
         versions=("keras>=3.16", "jax<0.11"),
+        advice="The workaround needs `jax_enable_x64`, without which JAX rounds a Python number to float32.",
     ),
     defect(
         "abs-hides-nan",
@@ -204,7 +216,9 @@ DEFECTS = (
         somewhere(_nan_error, lambda case: case.loss == "l1"),
         slope_at(_nan_error, 0.0),
         example("l1", [[np.nan]], [[0]]),
+        Remedy(TORCH, WITH_NAN.format("torch.nn.functional.l1_loss(prediction, target)")),
         versions=("torch>=2.0", "keras>=3"),
+        advice=WATCH_THE_LOSS,
     ),
     defect(
         "abs-takes-nan-for-positive",
@@ -213,7 +227,9 @@ DEFECTS = (
         somewhere(_nan_error, lambda case: case.loss == "l1"),
         slope_at(_nan_error, 1.0),
         example("l1", [[np.nan]], [[0]]),
+        Remedy(K_JAX, WITH_NAN.format("keras.losses.MeanAbsoluteError()(target, prediction)")),
         versions=("keras>=3",),
+        advice=WATCH_THE_LOSS,
     ),
     defect(
         "weighted-l1-ignores-autocast",
@@ -235,6 +251,11 @@ DEFECTS = (
         somewhere(_infinite_error, lambda case: case.loss == "huber"),
         nan_at(gradient=_infinite_error),
         example("huber", [[np.inf]], [[0]]),
+        Remedy(
+            K_TF,
+            "keras.ops.mean((near := keras.ops.minimum(error := abs(prediction - target), 1)) ** 2 / 2 + (error -"
+            " near))",
+        ),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -261,6 +282,7 @@ DEFECTS = (
         Remedy(TORCH, "torch.nn.functional.kl_div(prediction.clamp(min=-1e4), target, reduction='none')"),
         versions=("torch>=2.0", "optax>=0.2.2"),
         suspect=Suspect("gives NaN for 0 * inf at a masked class", Aspect.INFINITIES, _kl, cost=0.25),
+        link="https://github.com/google-deepmind/optax/pull/1786",
     ),
     _KL_RATIO,
     replace(
@@ -287,6 +309,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=_products_underflow),
         _half_kl(2**-7, 2**-10, upstream=2**-16),
+        Remedy(K_TF, IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -296,6 +319,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=_quotient_overflows),
         _half_kl(2**-7, 2**-10, upstream=1024),
+        Remedy(K_JAX, IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
         versions=("keras>=3", "jax<0.12.1"),
     ),
     defect(
@@ -305,6 +329,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=partial(_square_underflows, True)),
         _half_kl(2e-4, 2e-4, upstream=1),
+        Remedy(K_TF, IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
         versions=("keras>=2.15",),
         modes=("compiled",),
         shown_on=("cpu",),
@@ -316,6 +341,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=partial(_square_underflows, False)),
         _half_kl(2**-6, 2**-6, upstream=2**-14),
+        Remedy(K_JAX, IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
         versions=("keras>=3", "jax<0.12.2"),
         modes=("compiled",),
         shown_on=("cpu",),

@@ -130,7 +130,13 @@ DEFECTS = (
         somewhere(_miss_rounds_to_zero, lambda case: binary(case) and _gamma(case) < 1),
         may_break_at(NAN, gradient=_miss_rounds_to_zero),
         example("binary_focal", [[20]], [[1]], gamma=0.5, **UNREDUCED),
+        Remedy(
+            OPTAX,
+            "jax.numpy.exp(0.5 * jax.nn.log_sigmoid((1 - 2 * target) * prediction)) * "
+            "optax.sigmoid_binary_cross_entropy(prediction, target)",
+        ),
         versions=("optax>=0.2.2,<0.2.6",),
+        link="https://github.com/google-deepmind/optax/pull/1346",
     ),
     defect(
         "half-focal-clip-rounds-to-one",

@@ -175,6 +175,7 @@ DEFECTS = (
         Remedy(TORCH, _UPCAST.format("")),
         versions=("torch>=2.0", "keras>=2.15"),
         shown_on=("cpu",),
+        link="https://github.com/pytorch/pytorch/issues/85791",
     ),
     defect(
         "float16-smoothing-overflows",
@@ -296,6 +297,7 @@ DEFECTS = (
         example("sparse_categorical", [[1e-4, 1]], [1], "float16", form="probs", **UNREDUCED).but(
             upstream=np.array([2.0**-12])
         ),
+        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(reduction=None)", "float16")),
         versions=("keras>=2.15",),
         shown_in=("keras>=3",),
     ),

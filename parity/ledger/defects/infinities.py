@@ -23,7 +23,7 @@ from ..cause import (
     over_classes,
     slope_at,
 )
-from .symptoms import nan_at, scores, somewhere
+from .symptoms import WATCH_THE_LOSS, nan_at, scores, somewhere
 
 INF = np.inf
 
@@ -64,6 +64,7 @@ DEFECTS = (
         example("categorical", [[2, 1, -INF]], [[1, 0, 0]], **UNREDUCED),
         Remedy(OPTAX, "optax.losses.safe_softmax_cross_entropy(prediction, target)"),
         versions=("torch>=2.0", "tensorflow>=2.15", "keras>=2.15", "optax>=0.2.2"),
+        link="https://github.com/google-deepmind/optax/issues/896",
     ),
     defect(
         "masked-logit-sparse",
@@ -93,6 +94,7 @@ DEFECTS = (
         example("cross_entropy", [[2, 1], [np.nan, 0]], [0, -100], ignore=-100),
         Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction[target != -100], target[target != -100])"),
         versions=("torch>=2.0",),
+        link="https://github.com/pytorch/pytorch/issues/11551",
     ),
     defect(
         "clip-hides-nan",
@@ -101,8 +103,10 @@ DEFECTS = (
         lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
         slope_at(lambda case: np.isnan(scores(case)), 0.0),
         example("bce", [[np.nan]], [[1]]),
+        Remedy(K_TF, "keras.losses.BinaryCrossentropy()(target, prediction) + 0 * keras.ops.sum(prediction**2)"),
         versions=("keras>=2.15",),
         shown_by=(K_TF,),
+        advice=WATCH_THE_LOSS,
     ),
     defect(
         "infinite-logit-right",
@@ -117,6 +121,7 @@ DEFECTS = (
             "reduction='none')",
         ),
         versions=("torch>=2.0", "tensorflow>=2.15", "keras>=2.15", "optax>=0.2.2"),
+        link="https://github.com/pytorch/pytorch/issues/49844",
     ),
     defect(
         "minus-infinite-logit-wrong",
@@ -125,8 +130,11 @@ DEFECTS = (
         somewhere(lambda case: case.prediction == -INF, _binary),
         nan_at(value=lambda case: (case.prediction == -INF) & (dense_target(case) != 0)),
         example("bce_with_logits", [[-INF]], [[1]], **UNREDUCED),
+        Remedy(TORCH, "torch.nn.functional.softplus(torch.where(target == 1, -prediction, prediction))"),
         versions=("torch>=2.0", "tensorflow>=2.15", "keras>=3"),
         shown_by=(TORCH, K_TORCH),
+        advice="That is for targets of 0 and 1. For soft targets, clamp the logits, which gives a large finite loss.",
+        link="https://github.com/pytorch/pytorch/issues/135359",
     ),
     defect(
         "plus-infinite-logit-wrong",
@@ -135,6 +143,9 @@ DEFECTS = (
         somewhere(lambda case: case.prediction == INF, lambda case: _binary(case) and not case.options.pos_weight),
         nan_at(value=lambda case: (case.prediction == INF) & (dense_target(case) != 1)),
         example("bce_with_logits", [[INF]], [[0]], **UNREDUCED),
+        Remedy(TF_NN, "tf.nn.softplus(tf.where(target == 1, -prediction, prediction))"),
         versions=("tensorflow>=2.15", "keras>=2.15"),
+        advice="That is for targets of 0 and 1. For soft targets, clamp the logits, which gives a large finite loss.",
+        link="https://github.com/tensorflow/tensorflow/issues/75256",
     ),
 )

@@ -17,6 +17,7 @@ from ..cause import (
     TF_NN,
     TORCH,
     UNREDUCED,
+    Remedy,
     defect,
     elementwise,
     example,
@@ -99,7 +100,13 @@ DEFECTS = (
         lambda case: over_classes(case) and not case.labelled and case.options.smoothing and case.options.axis != -1,
         Effect(case=_smoothed_by_last_axis),
         example("categorical", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
+        Remedy(
+            K_TORCH,
+            "keras.losses.CategoricalCrossentropy(from_logits=True, "
+            "label_smoothing=0.2)(keras.ops.moveaxis(target, 1, -1), keras.ops.moveaxis(prediction, 1, -1))",
+        ),
         versions=("keras>=3,<3.16",),
+        link="https://github.com/keras-team/keras/issues/23451",
     ),
     defect(
         "focal-smoothing-counts-last-axis",
@@ -108,7 +115,13 @@ DEFECTS = (
         lambda case: categorical(case) and case.options.smoothing and case.options.axis != -1,
         Effect(case=_smoothed_by_last_axis),
         example("categorical_focal", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
+        Remedy(
+            K_TORCH,
+            "keras.losses.CategoricalFocalCrossentropy(from_logits=True, "
+            "label_smoothing=0.2)(keras.ops.moveaxis(target, 1, -1), keras.ops.moveaxis(prediction, 1, -1))",
+        ),
         versions=("keras>=2.15,<3.16",),
+        link="https://github.com/keras-team/keras/issues/23451",
     ),
     defect(
         "multi-margin-ignores-weight-stride",
@@ -117,6 +130,7 @@ DEFECTS = (
         lambda case: case.loss == "multi_margin" and case.weight is not None and _has_sliced_weight(case),
         Effect(rows=_with_unstrided_weight),
         example("multi_margin", [[0, 0, 0]], [1], weights="class", weight=[2, 3, 4]).but(memory="sliced:weight"),
+        Remedy(TORCH, "torch.nn.functional.multi_margin_loss(prediction, target, weight=weight.contiguous())"),
         versions=("torch>=2.0,<2.1",),
         devices=("cpu",),
         link="https://github.com/pytorch/pytorch/pull/104852",
@@ -130,6 +144,7 @@ DEFECTS = (
         spelling([2, 1], **UNREDUCED),
         versions=("tensorflow>=2.15,<2.16",),
         modes=("compiled",),
+        advice="Call it in a `tf.function` without `jit_compile=True`.",
     ),
     defect(
         "masked-logit-sparse-on-torch",
@@ -138,7 +153,11 @@ DEFECTS = (
         somewhere(masked_without_mass, lambda case: case.labelled and case.options.form != "probs"),
         nan_at(value=masked_without_mass),
         example("sparse_categorical", [[2, 1, -np.inf]], [0], **UNREDUCED),
+        Remedy(
+            K_TORCH, "keras.losses.sparse_categorical_crossentropy(target, keras.ops.maximum(prediction, -1e9), True)"
+        ),
         versions=("keras>=3,<3.14",),
+        link="https://github.com/keras-team/keras/pull/22169",
     ),
     defect(
         "masked-row-not-zero",
@@ -147,7 +166,12 @@ DEFECTS = (
         somewhere(_ignored, lambda case: case.options.ignore is not None),
         may_break_at(MINUS_INF | NAN, _ignored, lambda case: _ignored(case)[..., None]),
         example("cross_entropy", [[2, 1]], [1], ignore=1, **UNREDUCED),
+        Remedy(
+            OPTAX,
+            "jax.numpy.where(kept[..., 0], optax.softmax_cross_entropy_with_integer_labels(prediction, target), 0)",
+        ),
         versions=("optax>=0.2.4,<0.2.6",),
+        link="https://github.com/google-deepmind/optax/issues/1335",
     ),
     defect(
         "smooth-l1-slope-at-zero",
@@ -156,7 +180,9 @@ DEFECTS = (
         lambda case: case.loss == "huber" and case.options.constant == 0 and (case.prediction == case.target).any(),
         slope_at(lambda case: case.prediction == case.target, -1.0),
         example("huber", [[1, 2]], [[1, 0]], entry="variant", constant=0.0),
+        Remedy(TORCH, "torch.nn.functional.l1_loss(prediction, target)"),
         versions=("torch>=2.0,<2.3",),
+        link="https://github.com/pytorch/pytorch/issues/96813",
     ),
     defect(
         "one-class-squeezed",
@@ -165,6 +191,7 @@ DEFECTS = (
         lambda case: case.labelled and case.classes == 1 and case.options.entry != "function",
         Effect(raises=Raises("ValueError", "labels.shape.* must equal|shapes .* are incompatible")),
         example("sparse_categorical", [[1], [2]], [0, 0]),
+        Remedy(K_TF, "tf.reduce_mean(keras.losses.sparse_categorical_crossentropy(target, prediction, True))"),
         versions=KERAS_2,
     ),
     defect(
@@ -174,6 +201,7 @@ DEFECTS = (
         lambda case: in_float16(case) and elementwise(case),
         Effect(rows=_row_total_overflows),
         example("mse", [[200, 200]], [[0, 0]], "float16", **UNREDUCED),
+        Remedy(K_TF, "tf.cast(keras.losses.mean_squared_error(target, tf.cast(prediction, 'float32')), 'float16')"),
         versions=KERAS_2,
     ),
     defect(
@@ -185,6 +213,7 @@ DEFECTS = (
         ),
         may_break_at(PLUS_INF | NAN, gradient=lambda case: case.prediction == 1),
         example("bce", [[1]], [[1]], "float16"),
+        Remedy(K_TF, "tf.cast(keras.losses.BinaryCrossentropy()(target, tf.cast(prediction, 'float32')), 'float16')"),
         versions=KERAS_2,
     ),
     defect(
@@ -196,6 +225,7 @@ DEFECTS = (
         example("bce", [[1]], [[0]]),
         versions=KERAS_2,
         modes=("graph", "compiled"),
+        advice="Pass the logits with `from_logits=True`, which adds no epsilon.",
     ),
     defect(
         "compiled-clip-drops-nan",
@@ -204,8 +234,12 @@ DEFECTS = (
         lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
         Effect(rows=_nan_as_zero),
         example("sparse_categorical", [[0.5, np.nan]], [1], form="probs"),
+        Remedy(
+            K_TF, "keras.losses.SparseCategoricalCrossentropy()(target, prediction) + 0 * tf.reduce_sum(prediction**2)"
+        ),
         versions=("tensorflow<2.22", "keras>=2.15"),
         modes=("compiled",),
+        link="https://github.com/tensorflow/tensorflow/issues/116992",
     ),
     defect(
         "compiled-focal-clip-drops-nan",
@@ -214,7 +248,13 @@ DEFECTS = (
         somewhere(_has_nan_softmax, lambda case: categorical(case) and case.options.form == "logits"),
         Effect(rows=_nan_row_as_zeros),
         example("categorical_focal", [[0.5, np.nan]], [[0, 1]]),
+        Remedy(
+            K_TF,
+            "keras.losses.CategoricalFocalCrossentropy(from_logits=True)(target, prediction) + 0 * "
+            "tf.reduce_sum(prediction**2)",
+        ),
         versions=("tensorflow<2.22", "keras>=2.15"),
         modes=("compiled",),
+        link="https://github.com/tensorflow/tensorflow/issues/116992",
     ),
 )

@@ -68,6 +68,7 @@ DEFECTS = (
         Remedy(K_TORCH, "1 - (target * prediction).sum() / (0.3 * prediction + 0.7 * target).sum()"),
         versions=("keras>=3.3,<3.16",),
         suspect=Suspect("weighs the false negatives by alpha, and the false positives by beta"),
+        link="https://github.com/keras-team/keras/pull/23333",
     ),
     defect(
         "float16-overlap-overflows",

@@ -133,6 +133,7 @@ DEFECTS = (
         example("mse", [[1e8 + 1]], [[1e8]], "float64"),
         _EXPLICIT,
         versions=("keras>=3",),
+        link="https://github.com/keras-team/keras/issues/23704",
     ),
     defect(
         "float64-activation-in-float32",
@@ -141,6 +142,11 @@ DEFECTS = (
         lambda case: _plain_float64(case) and case.options.activation != "none",
         Effect(rules=_bounds_in_float32, dtype="float32"),
         example("bce", [[45]], [[0]], "float64", activation="sigmoid", **UNREDUCED),
+        Remedy(
+            K_JAX,
+            "-(target * jax.numpy.log(p := jax.nn.sigmoid(prediction).clip(1e-7, 1 - 1e-7)) + (1 - target) * "
+            "jax.numpy.log1p(-p)).mean(-1)",
+        ),
         versions=("keras>=3.16",),
     ),
     defect(
@@ -164,6 +170,7 @@ DEFECTS = (
         _EXPLICIT,
         versions=("keras>=3",),
         suspect=Suspect("is only as accurate as float32", Aspect.ROUNDING, lambda case: case.dtype == "float64"),
+        link="https://github.com/keras-team/keras/issues/23223",
     ),
     defect(
         "x64-constants-in-float32",
@@ -172,7 +179,13 @@ DEFECTS = (
         lambda case: case.options.precision == "x64" and (case.options.smoothing or entropy_of_probabilities(case)),
         Effect(rules=_bounds_in_float32, dtype="float64"),
         example("bce", [[1]], [[0]], "float64", precision="x64"),
+        Remedy(
+            OPTAX,
+            "-(target * jax.numpy.log(p := prediction.clip(1e-7, 1 - 1e-7)) + (1 - target) * "
+            "jax.numpy.log1p(-p)).mean()",
+        ),
         versions=("keras>=3.16",),
+        advice="The workaround needs `jax_enable_x64`, without which JAX rounds a Python number to float32.",
     ),
     defect(
         "labels-cast-to-half",
@@ -184,6 +197,7 @@ DEFECTS = (
         example("sparse_categorical", one_logit(258, 257), [257], "bfloat16"),
         Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
+        link="https://github.com/keras-team/keras/issues/15012",
     ),
     defect(
         "labels-cast-out-of-range",
@@ -200,6 +214,7 @@ DEFECTS = (
         Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         shown_on=("cpu",),
+        link="https://github.com/keras-team/keras/issues/15012",
     ),
     defect(
         "labels-cast-out-of-range-compiled",
@@ -208,6 +223,7 @@ DEFECTS = (
         lambda case: _casts_labels(case) and _past_the_last(case).any(),
         nan_at(_past_the_last, lambda case: _past_the_last(case)[..., None]),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
+        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         modes=("compiled",),
     ),
@@ -218,6 +234,7 @@ DEFECTS = (
         lambda case: _casts_labels(case) and _past_the_last(case).any(),
         nan_at(_past_the_last, lambda case: _past_the_last(case)[..., None]),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
+        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         modes=("eager", "graph"),
         devices=("cuda",),
@@ -231,6 +248,11 @@ DEFECTS = (
         ),
         Effect(rows=_uniform_part_clipped_in_float32),
         example("sparse_categorical", [[0, 1]], [1], "float64", form="probs", smoothing=0.1, precision="x64"),
+        Remedy(
+            K_TORCH,
+            "keras.losses.CategoricalCrossentropy(label_smoothing=0.1, dtype='float64')(keras.ops.one_hot(target,"
+            " 2), prediction)",
+        ),
         versions=("keras>=3.16",),
     ),
     defect(
@@ -240,6 +262,7 @@ DEFECTS = (
         lambda case: entropy_of_probabilities(case) and in_half(case),
         Effect(rules=lambda _, rules: rules._replace(clip=rules.clip and _float32_bounds(), slope_bounds=rules.clip)),
         example("bce", [[1]], [[0]], "bfloat16", **UNREDUCED),
+        Remedy(K_TORCH, IN_FLOAT32.format("BinaryCrossentropy(reduction=None)", "bfloat16")),
         versions=("torch>2.11", "keras>=3"),
         modes=("compiled",),
         shown_in=("torch<2.14",),
@@ -251,6 +274,7 @@ DEFECTS = (
         lambda case: entropy_of_probabilities(case) and in_half(case),
         Effect(rules=lambda _, rules: rules._replace(clip=rules.clip and _float32_bounds())),
         example("bce", [[1]], [[0]], "bfloat16", **UNREDUCED),
+        Remedy(K_TORCH, IN_FLOAT32.format("BinaryCrossentropy(reduction=None)", "bfloat16")),
         versions=("torch<2.13", "keras>=3"),
         modes=("compiled",),
     ),
@@ -261,6 +285,7 @@ DEFECTS = (
         lambda case: _casts_labels(case) and _past_the_last(case).any(),
         slope_at(lambda case: _past_the_last(case)[..., None], 0.0),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
+        Remedy(K_TORCH, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         modes=("compiled",),
         devices=("cuda",),
@@ -272,6 +297,7 @@ DEFECTS = (
         lambda case: in_half(case) and class_logits(case) and not case.labelled and case.classes > 32,
         Effect(rows=_target_summed_in_half),
         example("categorical", one_logit(448, 0), one_logit(448, 0) / 20, "float16", smoothing=0.1, **UNREDUCED),
+        Remedy(K_JAX, IN_FLOAT32.format("CategoricalCrossentropy(True, 0.1, reduction=None)", "float16")),
         versions=("keras>=3", "optax>=0.2.2"),
         shown_by=(K_JAX,),
         shown_on=("cpu",),
@@ -288,6 +314,9 @@ DEFECTS = (
         ),
         Effect(dtype="float32"),
         example("sparse_categorical", [2, 1, 0], 0, "float16", layout="vector", ignore=-100, **UNREDUCED),
+        Remedy(
+            K_TORCH, "keras.losses.sparse_categorical_crossentropy(target, prediction, True, -100).to(prediction.dtype)"
+        ),
         versions=("keras>=3",),
     ),
     defect(
@@ -348,6 +377,7 @@ DEFECTS = (
         example("cross_entropy", [[1e8, 1e8]], [0], **UNREDUCED),
         Remedy(OPTAX, "optax.softmax_cross_entropy_with_integer_labels(jax.nn.log_softmax(prediction), target)"),
         versions=("optax>=0.2.6",),
+        link="https://github.com/google-deepmind/optax/pull/1792",
     ),
     defect(
         "softplus-slope-cancels",

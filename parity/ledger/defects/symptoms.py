@@ -82,3 +82,5 @@ def one_logit(size: int, index: int) -> Array:
 
 
 IN_FLOAT32 = "keras.ops.cast(keras.losses.{}(target, prediction), '{}')"  # a workaround
+WITH_NAN = "{} + 0 * (prediction * prediction).sum()"  # a term of 0 that carries a NaN into the value and the gradient
+WATCH_THE_LOSS = "Or test the loss itself for NaN before each step: a loss scaler looks only at the gradients."

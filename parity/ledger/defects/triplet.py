@@ -143,6 +143,7 @@ DEFECTS = (
         example("triplet_margin", [[0, 0]], [[300, 0]], "float16", negative=[[0, 100]], p=3),
         _IN_FLOAT32,
         versions=("torch>=2.3",),
+        link="https://github.com/pytorch/pytorch/issues/43211",
     ),
     defect(
         "triplet-numpy-number-returns-float32",

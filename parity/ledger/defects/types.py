@@ -38,6 +38,7 @@ DEFECTS = (
         example("huber", X, T, constant=2.0, typed="int"),
         Remedy(K_TF, "keras.losses.Huber(delta=2.0)(target, prediction)"),
         versions=("keras>=3.16",),
+        link="https://github.com/keras-team/keras/pull/23573",
     ),
     defect(
         "numpy-number-returns-float32",
