@@ -27,7 +27,7 @@ def test_every_entry_says_what_to_do():
 
 
 def test_only_a_defect_with_a_last_release_advises_an_upgrade():
-    assert CAUSES["tversky-swaps-alpha-and-beta"].guidance == "An upgrade to keras 3.16 ends this defect."
+    assert CAUSES["tversky-swaps-alpha-and-beta"].guidance.endswith(" An upgrade to keras 3.16 ends this defect.")
     assert CAUSES["soft-margin-overflows"].guidance == CAUSES["epsilon-in-log"].guidance == ""
 
 

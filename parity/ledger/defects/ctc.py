@@ -122,6 +122,7 @@ DEFECTS = (
         spelling([2, 1], dtype="float64", **UNREDUCED),
         _IN_TORCH,
         versions=("keras>=3.3",),
+        advice="`tf.nn.ctc_loss` does not reach float64's accuracy either.",
     ),
     defect(
         "ctc-reads-padding",
@@ -141,7 +142,7 @@ DEFECTS = (
         lambda case: is_ctc(case) and case.lengths["labels"] != case.lengths["frames"],
         Effect(raises=Raises("ValueError", "different leading axis sizes")),
         spelling([2, 1], **UNREDUCED),
-        _IN_TORCH,
+        Remedy(OPTAX, "optax.ctc_loss(prediction, input_paddings, target, target_paddings)"),
         versions=("keras>=3.3,<3.4",),
     ),
     defect(
@@ -155,6 +156,8 @@ DEFECTS = (
         _IN_TORCH,
         versions=("tensorflow>=2.15",),
         shown_in=("tensorflow>=2.22",),
+        advice="In TensorFlow, leave out each sequence that has fewer frames than its labels and their repeats need,"
+        " and distrust a loss above 600.",
     ),
     defect(
         "ctc-half-returned-as-float32",
@@ -177,7 +180,7 @@ DEFECTS = (
         is_ctc,
         Effect(rows=_clamped),
         spelling([1], [[[-20, 20]]], **UNREDUCED),
-        _IN_TORCH,
+        Remedy(K_JAX, "keras.losses.ctc(target, prediction)"),
         versions=("optax>=0.2.9",),
         link="https://github.com/google-deepmind/optax/pull/1772",
     ),

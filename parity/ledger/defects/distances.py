@@ -32,6 +32,7 @@ from ..conventions.probabilities import EPSILON, least_probability
 from .half import NEARLY_LARGEST
 from .symptoms import (
     IN_FLOAT32,
+    TF_IN_FLOAT32,
     WATCH_THE_LOSS,
     WITH_NAN,
     in_float16,
@@ -134,7 +135,7 @@ _KL_RATIO = defect(
     somewhere(_slope_overflows, lambda case: _kl(case) and in_float16(case)),
     Effect(rows=partial(_in_float16, _slope_overflows)),
     example("kl_divergence", [[1e-3, 1]], [[0.5, 0.5]], "float16", form="probs", target="soft"),
-    Remedy(K_TF, IN_FLOAT32.format("KLDivergence()", "float16")),
+    Remedy(K_TF, TF_IN_FLOAT32.format("KLDivergence()", "float16")),
     versions=("keras>=2.15",),
 )
 
@@ -252,9 +253,7 @@ DEFECTS = (
         nan_at(gradient=_infinite_error),
         example("huber", [[np.inf]], [[0]]),
         Remedy(
-            K_TF,
-            "keras.ops.mean((near := keras.ops.minimum(error := abs(prediction - target), 1)) ** 2 / 2 + (error -"
-            " near))",
+            K_TF, "tf.reduce_mean((near := tf.minimum(error := abs(prediction - target), 1)) ** 2 / 2 + (error - near))"
         ),
         versions=("keras>=2.15",),
     ),
@@ -309,7 +308,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=_products_underflow),
         _half_kl(2**-7, 2**-10, upstream=2**-16),
-        Remedy(K_TF, IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -329,7 +328,7 @@ DEFECTS = (
         lambda case: _kl(case) and in_float16(case),
         Effect(gradient=partial(_square_underflows, True)),
         _half_kl(2e-4, 2e-4, upstream=1),
-        Remedy(K_TF, IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("KLDivergence(reduction='none')", "float16")),
         versions=("keras>=2.15",),
         modes=("compiled",),
         shown_on=("cpu",),

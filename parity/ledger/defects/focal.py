@@ -13,7 +13,7 @@ from ..cause import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Aspect, Remed
 from ..conventions.batches import in_float32
 from ..conventions.focal import CLASSES_CLIPPED, CLIPPED, MISSES, binary, categorical
 from .half import NEARLY_LARGEST
-from .symptoms import IN_FLOAT32, in_float16, in_half, incoming, may_break_at, nan_at, scores, somewhere
+from .symptoms import IN_FLOAT32, TF_IN_FLOAT32, in_float16, in_half, incoming, may_break_at, nan_at, scores, somewhere
 
 
 def _of_logits(case: Case) -> bool:
@@ -146,7 +146,7 @@ DEFECTS = (
         somewhere(_rounds_to_one, lambda case: binary(case) and in_half(case)),
         may_break_at(NAN | PLUS_INF, _rounds_to_one, _rounds_to_one),
         example("binary_focal", [[1]], [[1]], "float16", form="probs", **UNREDUCED),
-        Remedy(K_TF, IN_FLOAT32.format("BinaryFocalCrossentropy(reduction=None)", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("BinaryFocalCrossentropy(reduction='none')", "float16")),
         versions=("keras>=3",),
         shown_by=(K_TF, K_JAX),
     ),
@@ -183,7 +183,9 @@ DEFECTS = (
         somewhere(_reciprocal_overflows, lambda case: (binary(case) or categorical(case)) and in_float16(case)),
         Effect(rows=_with_infinite_reciprocals),
         example("categorical_focal", [[15, 0]], [[0, 1]], "float16", **UNREDUCED),
-        Remedy(K_TF, IN_FLOAT32.format("CategoricalFocalCrossentropy(from_logits=True, reduction=None)", "float16")),
+        Remedy(
+            K_TF, TF_IN_FLOAT32.format("CategoricalFocalCrossentropy(from_logits=True, reduction='none')", "float16")
+        ),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -194,7 +196,9 @@ DEFECTS = (
         somewhere(_is_subnormal, lambda case: categorical(case) and case.options.form == "logits" and in_float16(case)),
         Effect(rows=_with_rounded_reciprocals),
         example("categorical_focal", [[15.375, 0]], [[0, 1]], "float16", weights="row", weight=[1 / 32]),
-        Remedy(K_TF, IN_FLOAT32.format("CategoricalFocalCrossentropy(from_logits=True)", "float16") + " * weight[0]"),
+        Remedy(
+            K_TORCH, IN_FLOAT32.format("CategoricalFocalCrossentropy(from_logits=True)", "float16") + " * weight[0]"
+        ),
         versions=("keras>=3",),
         devices=("cpu",),
         shown_in=("keras>=3.16",),
@@ -207,7 +211,9 @@ DEFECTS = (
         somewhere(_row_is_certain, lambda case: categorical(case) and in_half(case) and _gamma(case) < 1),
         may_break_at(NAN, gradient=_row_is_certain),
         example("categorical_focal", [[8, 0]], [[1, 0]], "bfloat16", gamma=0.5, **UNREDUCED),
-        Remedy(K_TF, IN_FLOAT32.format("CategoricalFocalCrossentropy(0.25, 0.5, True, reduction=None)", "bfloat16")),
+        Remedy(
+            K_TF, TF_IN_FLOAT32.format("CategoricalFocalCrossentropy(0.25, 0.5, True, reduction='none')", "bfloat16")
+        ),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -234,6 +240,7 @@ DEFECTS = (
         example("binary_focal", [[1]], [[1]], gamma=1.5, typed="float64", **UNREDUCED),
         Remedy(K_TF, "keras.losses.binary_focal_crossentropy(target, prediction, gamma=1.5, from_logits=True)"),
         versions=("keras>=3",),
+        advice="Pass the number through `float()`.",
     ),
     defect(
         "focal-infinite-logit",

@@ -30,7 +30,7 @@ from ..cause import (
     over_classes,
 )
 from ..conventions.probabilities import EPSILON
-from .symptoms import IN_FLOAT32, in_float16, in_half, nan_at, one_logit, scores, somewhere
+from .symptoms import IN_FLOAT32, TF_IN_FLOAT32, in_float16, in_half, nan_at, one_logit, scores, somewhere
 
 LARGEST = FORMATS["float16"].largest
 
@@ -217,7 +217,7 @@ DEFECTS = (
         lambda case: in_float16(case) and case.options.mean and case.batch.prediction.size > LARGEST,
         Effect(value=_divided_by_infinity, gradient=_divided_by_infinity),
         _MANY_ROWS,
-        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "float16")),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -235,7 +235,7 @@ DEFECTS = (
             gradient=lambda case, _, gradient: gradient.where(case.kept[..., None], np.nan),
         ),
         _MANY_ROWS.but(ignore=-100),
-        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True, -100)", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("SparseCategoricalCrossentropy(True, -100)", "float16")),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -245,7 +245,7 @@ DEFECTS = (
         lambda case: in_float16(case) and elementwise(case) and case.classes > LARGEST,
         Effect(gradient=lambda case, _, gradient: gradient.where(True, 0.0)),
         example("mse", np.full((1, 65536), 8), np.zeros((1, 65536)), "float16", **UNREDUCED),
-        Remedy(K_TF, IN_FLOAT32.format("MeanSquaredError(None)", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("MeanSquaredError('none')", "float16")),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -261,7 +261,7 @@ DEFECTS = (
         ),
         Effect(case=lambda case: case.but(target=case.target * (1 - case.options.smoothing), smoothing=0.0)),
         example("categorical", one_logit(65536, 0), one_logit(65536, 0) / 20, "float16", smoothing=0.1),
-        Remedy(K_TF, IN_FLOAT32.format("CategoricalCrossentropy(True, 0.1)", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("CategoricalCrossentropy(True, 0.1)", "float16")),
         versions=("keras>=2.15",),
     ),
     defect(
@@ -297,7 +297,7 @@ DEFECTS = (
         example("sparse_categorical", [[1e-4, 1]], [1], "float16", form="probs", **UNREDUCED).but(
             upstream=np.array([2.0**-12])
         ),
-        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(reduction=None)", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("SparseCategoricalCrossentropy(reduction='none')", "float16")),
         versions=("keras>=2.15",),
         shown_in=("keras>=3",),
     ),
@@ -308,7 +308,7 @@ DEFECTS = (
         somewhere(_one_and_right, lambda case: case.loss == "bce" and in_half(case)),
         nan_at(_one_and_right, _one_and_right),
         example("bce", [[1]], [[1]], "float16", **UNREDUCED),
-        Remedy(K_TF, IN_FLOAT32.format("BinaryCrossentropy(reduction=None)", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("BinaryCrossentropy(reduction='none')", "float16")),
         versions=("keras>=3",),
     ),
     defect(

@@ -103,7 +103,7 @@ DEFECTS = (
         lambda case: case.options.form == "probs" and np.isnan(case.prediction).any(),
         slope_at(lambda case: np.isnan(scores(case)), 0.0),
         example("bce", [[np.nan]], [[1]]),
-        Remedy(K_TF, "keras.losses.BinaryCrossentropy()(target, prediction) + 0 * keras.ops.sum(prediction**2)"),
+        Remedy(K_TF, "keras.losses.BinaryCrossentropy()(target, prediction) + 0 * tf.reduce_sum(prediction**2)"),
         versions=("keras>=2.15",),
         shown_by=(K_TF,),
         advice=WATCH_THE_LOSS,

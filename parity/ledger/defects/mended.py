@@ -101,9 +101,9 @@ DEFECTS = (
         Effect(case=_smoothed_by_last_axis),
         example("categorical", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
         Remedy(
-            K_TORCH,
-            "keras.losses.CategoricalCrossentropy(from_logits=True, "
-            "label_smoothing=0.2)(keras.ops.moveaxis(target, 1, -1), keras.ops.moveaxis(prediction, 1, -1))",
+            K_TF,
+            "keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.2)(tf.transpose(target, [0,"
+            " 2, 1]), tf.transpose(prediction, [0, 2, 1]))",
         ),
         versions=("keras>=3,<3.16",),
         link="https://github.com/keras-team/keras/issues/23451",
@@ -116,9 +116,9 @@ DEFECTS = (
         Effect(case=_smoothed_by_last_axis),
         example("categorical_focal", np.zeros((1, 2, 4)), [[[1] * 4, [0] * 4]], layout="channels", smoothing=0.2),
         Remedy(
-            K_TORCH,
+            K_TF,
             "keras.losses.CategoricalFocalCrossentropy(from_logits=True, "
-            "label_smoothing=0.2)(keras.ops.moveaxis(target, 1, -1), keras.ops.moveaxis(prediction, 1, -1))",
+            "label_smoothing=0.2)(tf.transpose(target, [0, 2, 1]), tf.transpose(prediction, [0, 2, 1]))",
         ),
         versions=("keras>=2.15,<3.16",),
         link="https://github.com/keras-team/keras/issues/23451",
@@ -235,7 +235,8 @@ DEFECTS = (
         Effect(rows=_nan_as_zero),
         example("sparse_categorical", [[0.5, np.nan]], [1], form="probs"),
         Remedy(
-            K_TF, "keras.losses.SparseCategoricalCrossentropy()(target, prediction) + 0 * tf.reduce_sum(prediction**2)"
+            K_TF,
+            "keras.losses.SparseCategoricalCrossentropy()(target, prediction) + 0 * tf.reduce_sum(prediction) ** 2",
         ),
         versions=("tensorflow<2.22", "keras>=2.15"),
         modes=("compiled",),
@@ -251,7 +252,7 @@ DEFECTS = (
         Remedy(
             K_TF,
             "keras.losses.CategoricalFocalCrossentropy(from_logits=True)(target, prediction) + 0 * "
-            "tf.reduce_sum(prediction**2)",
+            "tf.reduce_sum(prediction) ** 2",
         ),
         versions=("tensorflow<2.22", "keras>=2.15"),
         modes=("compiled",),

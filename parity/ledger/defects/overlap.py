@@ -14,7 +14,7 @@ from ..cause import K_TF, K_TORCH, KERAS, UNREDUCED, Condition, Remedy, Suspect,
 from ..conventions.overlap import overlap
 from ..conventions.probabilities import least_probability
 from .half import NEARLY_LARGEST
-from .symptoms import IN_FLOAT32, in_float16, incoming, may_break_at, scores, somewhere
+from .symptoms import TF_IN_FLOAT32, in_float16, incoming, may_break_at, scores, somewhere
 
 
 class _Quotient(NamedTuple):
@@ -69,6 +69,7 @@ DEFECTS = (
         versions=("keras>=3.3,<3.16",),
         suspect=Suspect("weighs the false negatives by alpha, and the false positives by beta"),
         link="https://github.com/keras-team/keras/pull/23333",
+        advice="Or pass `alpha` and `beta` the other way round, and swap them back when you upgrade.",
     ),
     defect(
         "float16-overlap-overflows",
@@ -78,7 +79,7 @@ DEFECTS = (
         _in_float16(_denominator_overflows),
         Effect(rows=_over_infinity),
         example("dice", np.full((1, 65536), 0.25), np.ones((1, 65536)), "float16", pool="batch"),
-        Remedy(K_TF, IN_FLOAT32.format("Dice()", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("Dice()", "float16")),
         versions=("keras>=3.2",),
     ),
     defect(
@@ -89,7 +90,7 @@ DEFECTS = (
         _in_float16(_reciprocal_overflows),
         may_break_at(NAN, gradient=_reciprocal_overflows),
         example("dice", [[0, 0]], [[0, 0]], "float16", pool="batch"),
-        Remedy(K_TF, IN_FLOAT32.format("Dice()", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("Dice()", "float16")),
         versions=("keras>=3.2",),
     ),
 )

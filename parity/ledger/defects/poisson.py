@@ -9,7 +9,7 @@ from ...oracles.estimate import Estimate, Rules, Terms
 from ..cause import K_JAX, K_TF, TF_NN, TORCH, UNREDUCED, Aspect, Remedy, Suspect, defect, example
 from ..conventions.poisson import of_rates, without_eps
 from ..conventions.probabilities import EPSILON, least_probability
-from .symptoms import IN_FLOAT32, in_float16, nan_at, somewhere
+from .symptoms import TF_IN_FLOAT32, in_float16, nan_at, somewhere
 
 
 def _zero_times_log_zero(case: Case) -> Array:
@@ -92,7 +92,7 @@ DEFECTS = (
         somewhere(_reciprocal_overflows, lambda case: of_rates(case) and in_float16(case)),
         Effect(gradient=_zero_times_infinity),
         example("poisson", [[1e-5, 2]], [[0, 3]], "float16", form="rates"),
-        Remedy(K_TF, IN_FLOAT32.format("Poisson()", "float16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("Poisson()", "float16")),
         versions=("keras>=2.15",),
     ),
     defect(

@@ -34,6 +34,7 @@ from ..conventions.batches import in_float32
 from ..conventions.probabilities import EPSILON, smoothed_apart
 from .symptoms import (
     IN_FLOAT32,
+    TF_IN_FLOAT32,
     in_half,
     in_own_format,
     nan_at,
@@ -148,6 +149,7 @@ DEFECTS = (
             "jax.numpy.log1p(-p)).mean(-1)",
         ),
         versions=("keras>=3.16",),
+        advice="From Keras 3.16, `keras.config.set_x64_mode('explicit_x64')` keeps float64.",
     ),
     defect(
         "float64-in-float32",
@@ -159,6 +161,7 @@ DEFECTS = (
         Remedy(K_JAX, "((prediction - target) ** 2).mean(-1)"),
         versions=("keras>=3",),
         shown_by=(K_JAX,),
+        advice="From Keras 3.16, `keras.config.set_x64_mode('explicit_x64')` keeps float64.",
     ),
     defect(
         "float64-returned-as-float32",
@@ -171,6 +174,7 @@ DEFECTS = (
         versions=("keras>=3",),
         suspect=Suspect("is only as accurate as float32", Aspect.ROUNDING, lambda case: case.dtype == "float64"),
         link="https://github.com/keras-team/keras/issues/23223",
+        advice="From Keras 3.16, `keras.config.set_x64_mode('explicit_x64')` keeps float64.",
     ),
     defect(
         "x64-constants-in-float32",
@@ -195,7 +199,7 @@ DEFECTS = (
         lambda case: _casts_labels(case) and (_labels_rounded(case) != case.target).any(),
         Effect(case=lambda case: case.but(target=_labels_rounded(case))),
         example("sparse_categorical", one_logit(258, 257), [257], "bfloat16"),
-        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         link="https://github.com/keras-team/keras/issues/15012",
     ),
@@ -211,7 +215,7 @@ DEFECTS = (
             )
         ),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
-        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         shown_on=("cpu",),
         link="https://github.com/keras-team/keras/issues/15012",
@@ -223,7 +227,7 @@ DEFECTS = (
         lambda case: _casts_labels(case) and _past_the_last(case).any(),
         nan_at(_past_the_last, lambda case: _past_the_last(case)[..., None]),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
-        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         modes=("compiled",),
     ),
@@ -234,7 +238,7 @@ DEFECTS = (
         lambda case: _casts_labels(case) and _past_the_last(case).any(),
         nan_at(_past_the_last, lambda case: _past_the_last(case)[..., None]),
         example("sparse_categorical", one_logit(260, 259), [259], "bfloat16"),
-        Remedy(K_TF, IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
+        Remedy(K_TF, TF_IN_FLOAT32.format("SparseCategoricalCrossentropy(True)", "bfloat16")),
         versions=("keras>=3",),
         modes=("eager", "graph"),
         devices=("cuda",),

@@ -43,7 +43,8 @@ DEFECTS = (
         example("mape", [[1001, 999]], [[1000, 1000]], "float16", reduction="sum", weights="row", weight=[1024]),
         Remedy(
             K_TF,
-            "keras.ops.cast(keras.losses.MeanAbsolutePercentageError('sum')(target, prediction, weight), 'float16')",
+            "tf.cast(keras.losses.MeanAbsolutePercentageError('sum')(target, tf.cast(prediction, 'float32'), "
+            "weight), 'float16')",
         ),
         versions=("keras>=2.15",),
         shown_by=(K_TF, K_TORCH),

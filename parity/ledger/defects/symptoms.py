@@ -82,5 +82,6 @@ def one_logit(size: int, index: int) -> Array:
 
 
 IN_FLOAT32 = "keras.ops.cast(keras.losses.{}(target, prediction), '{}')"  # a workaround
+TF_IN_FLOAT32 = "tf.cast(keras.losses.{}(target, tf.cast(prediction, 'float32')), '{}')"  # the same, in Keras 2 too
 WITH_NAN = "{} + 0 * (prediction * prediction).sum()"  # a term of 0 that carries a NaN into the value and the gradient
 WATCH_THE_LOSS = "Or test the loss itself for NaN before each step: a loss scaler looks only at the gradients."

@@ -163,5 +163,6 @@ DEFECTS = (
         ),
         Remedy(OPTAX, "optax.losses.triplet_margin_loss(anchor, positive, negative, margin=0.25)"),
         versions=("optax>=0.2.5",),
+        advice="Pass the number through `float()`.",
     ),
 )

@@ -39,6 +39,7 @@ DEFECTS = (
         Remedy(K_TF, "keras.losses.Huber(delta=2.0)(target, prediction)"),
         versions=("keras>=3.16",),
         link="https://github.com/keras-team/keras/pull/23573",
+        advice="Pass the number through `float()`.",
     ),
     defect(
         "numpy-number-returns-float32",
@@ -51,6 +52,7 @@ DEFECTS = (
         _PLAIN_FLOAT,
         versions=("keras>=2.15", "optax>=0.2.2"),
         shown_by=(K_TF,),
+        advice="Pass the number through `float()`.",
     ),
     defect(
         "numpy-number-returns-float64",
@@ -66,6 +68,7 @@ DEFECTS = (
         _SMOOTHED.but(typed="float64"),
         _PLAIN_FLOAT,
         versions=("keras>=3.16",),
+        advice="Pass the number through `float()`.",
     ),
     defect(
         "smoothing-share-in-float32",
@@ -76,6 +79,7 @@ DEFECTS = (
         example("categorical", Z, [[1, 0, 0], [0, 0, 1]], "float64", smoothing=0.125, typed="float32", **UNREDUCED),
         Remedy(OPTAX, "optax.softmax_cross_entropy(prediction, optax.smooth_labels(target, 0.125))"),
         versions=("optax>=0.2.2",),
+        advice="Pass the number through `float()`.",
     ),
     defect(
         "pos-weight-in-float32",
