@@ -14,7 +14,6 @@ from parity.judging.judge import Judge
 from parity.judging.subject import Subject
 from parity.ledger import CONVENTIONS, DEFECTS, EXAMPLES, SUSPECTS
 from parity.ledger.cause import Kind
-from parity.ledger.defects import mended
 from parity.ledger.verified import VERIFIED
 from parity.model.case import Check
 from parity.tools.explain.guesses import SEARCHED
@@ -140,7 +139,7 @@ def section(pool, entry):
     ]
     if entry in judge.conventions + judge.defects:
         lines += ["| | value | gradient |", "|---|---|---|", *answers(pool, entry), ""]
-    label = "Translation" if entry in CONVENTIONS else "Workaround"
+    label = "Translation" if entry.translates else "Workaround"
     if entry.remedy:
         lines += [
             f"{label}, on {entry.remedy.on}:",
@@ -150,9 +149,9 @@ def section(pool, entry):
             "```",
             "",
         ]
-    else:
-        lines += [f"{label}: {'upgrade' if entry in mended.DEFECTS else 'none exists among the arguments'}.", ""]
-    return lines + [f"Upstream: <{entry.link}>", ""] * bool(entry.link)
+    for paragraph in filter(None, (entry.guidance, entry.quotation, entry.link and f"Upstream: <{entry.link}>")):
+        lines += [str(paragraph), ""]
+    return lines
 
 
 def slips():
@@ -164,12 +163,18 @@ def slips():
     return [*lines, ""]
 
 
+def links(entries):
+    return " · ".join(f"[{entry.name}](#{entry.name})" for entry in entries)
+
+
 def page(pool):
     versions = ", ".join(f"{name} {version}" for name, version in VERIFIED["cpu"][0].items())
     lines = [INTRODUCTION.format(versions=versions)]
     parts = {"By design": CONVENTIONS, "Defects": DEFECTS}
     for heading, entries in parts.items():
-        lines += [f"**{heading}:** " + " · ".join(f"[{entry.name}](#{entry.name})" for entry in entries), ""]
+        lines += [f"**{heading}:** {links(entries)}", ""]
+    documented = (entry for entry in DEFECTS if entry.quotation and not entry.quotation.broken)
+    lines += [f"**Defects that their framework documents:** {links(documented)}", ""]
     for heading, entries in parts.items():
         lines += [f"## {heading}", "", *(line for entry in entries for line in section(pool, entry))]
     return "\n".join(lines + slips())

@@ -12,6 +12,7 @@ from parity.adapters import ADAPTERS
 from parity.judging.judge import Judge
 from parity.judging.subject import Subject
 from parity.ledger import CAUSES, CONVENTIONS, DEFECTS
+from parity.ledger.cause import Quotation, example
 from parity.ledger.verified import VERIFIED
 from parity.model.versions import Versions
 from parity.oracles.comparison import passes
@@ -41,7 +42,7 @@ def remedies():
 def judge_of_remedy(entry, pool, device):
     """A translation is judged as the convention's own framework is, on a release that has the convention."""
     on, owner = entry.remedy.on, entry.implementations[0]
-    if entry in CONVENTIONS and not entry.effect.raises:
+    if entry.translates:
         releases = (pool.versions(owner), *map(Versions, VERIFIED["cpu"]))
         versions = next(each for each in releases if each.meet(*entry.versions))
         return Judge.of(owner, versions, entry.modes[0], entry.devices[0])
@@ -82,6 +83,23 @@ def pinned_versions(pool, need):
         if each in pinned
     ):
         pytest.skip("the page is written from the pinned versions")
+
+
+READERS = {"torch": "torch", "keras": "keras-torch", "tf": "tf.nn", "optax": "optax"}
+
+
+def is_in_docstring(pool, quotation):
+    """A worker has the framework loaded already, and answers with numbers."""
+    found = f"{quotation.words!r} in ' '.join({quotation.source}.__doc__.split())"
+    reader = READERS[quotation.source.partition(".")[0]]
+    outcome = pool.evaluate(reader, example("bce_with_logits", [[1]], [[1]]), code=f"prediction * float({found})")
+    assert not outcome.error, outcome.message
+    return outcome.value.item() == 1
+
+
+def test_each_quotation_is_in_its_docstring(pool, pinned_versions):
+    assert [entry.name for entry in ENTRIES if entry.quotation and not is_in_docstring(pool, entry.quotation)] == []
+    assert not is_in_docstring(pool, Quotation("torch.nn.MSELoss", "clamps its log function outputs"))
 
 
 RUN_EACH = """

@@ -94,6 +94,9 @@ class Quotation(NamedTuple):
     words: str
     broken: bool = False  # they promise otherwise. If not, they state the behaviour, or rule out the input
 
+    def __str__(self) -> str:
+        return f'`{self.source}` {"promises otherwise" if self.broken else "documents this"}: "{self.words}"'
+
 
 @dataclass(frozen=True, eq=False)
 class Cause:
@@ -129,6 +132,11 @@ class Cause:
     def concerns(self, implementation: str, versions: Versions, mode: str, device: str) -> bool:
         here = implementation in self.implementations and mode in self.modes and device in self.devices
         return here and versions.meet(*self.versions)
+
+    @property
+    def translates(self) -> bool:
+        """Whether its remedy gives the same answer in another framework, and not the right one."""
+        return self.kind is Kind.CONVENTION and not self.effect.raises
 
     @property
     def guidance(self) -> str:

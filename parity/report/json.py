@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from ..ledger.cause import Cause
 from ..runs.record import Result
 from ..runs.stored import number
 from .model import Report, cell_of
@@ -39,12 +40,22 @@ def _groups(report: Report) -> Iterator[dict[str, Any]]:
                 "loss": loss,
                 "summary": finding.summary,
                 "explanation": finding.explanation,
+                **_of_entry(finding.entry),
                 "accepted": finding.accepted or None,
                 "example": {"check": finding.example, **dict(item.example)},
                 "commands": list(item.commands.values()),
                 "checks": checks,
             }
             yield group | ({"severity": finding.severity, "test": item.test or None} if report.fail_on else {})
+
+
+def _of_entry(entry: Cause | None) -> dict[str, Any]:
+    return {
+        "remedy": entry.remedy._asdict() if entry and entry.remedy else None,
+        "advice": (entry and entry.guidance) or None,
+        "quotation": entry.quotation._asdict() if entry and entry.quotation else None,
+        "link": (entry and entry.link) or None,
+    }
 
 
 def _check(result: Result) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ..ledger.cause import Cause
 from ..model.case import Check
 from ..model.formats import Array
 from ..runs.changes import FindingKind
@@ -147,10 +148,21 @@ def by_place(result: Result, sample: Mapping[str, Array]) -> dict[Place, float]:
     }
 
 
+def what_to_do(entry: Cause | None) -> list[tuple[str, str]]:
+    """A ledger entry's remedy and sources, as labelled facts."""
+    if not entry:
+        return []
+    purpose = "the same answer" if entry.translates else "the right answer"
+    remedy = entry.remedy and f"{entry.remedy.code} gives {purpose} on {entry.remedy.on}"
+    facts = [("remedy", remedy), ("advice", entry.guidance), ("docs", entry.quotation), ("upstream", entry.link)]
+    return [(label, str(text)) for label, text in facts if text]
+
+
 def as_facts(item: Item) -> list[tuple[str, str]]:
     """An item's whole story, for formats that list it."""
     finding = item.finding
-    told = [("ledger", finding.explanation), ("accepted", finding.accepted), ("check", finding.example), *item.example]
+    told = [("ledger", finding.explanation), *what_to_do(finding.entry)]
+    told += [("accepted", finding.accepted), ("check", finding.example), *item.example]
     told += item.commands.items()
     return [(label, printable(text)) for label, text in told if text]
 

@@ -4,7 +4,7 @@ from ..ledger import CAUSES
 from ..runs import pins
 from ..runs.record import Result, Run
 from . import of_run
-from .model import Report, by_place, figure, wrong_answer
+from .model import Report, by_place, figure, what_to_do, wrong_answer
 
 SHOWN = 8  # elements
 
@@ -34,7 +34,11 @@ def _does(result: Result) -> str:
 
 def _story(result: Result) -> list[str]:
     """A failure has a finding that says more."""
-    lines = [f"{name}: {CAUSES[name].summary}" for name in result.defects + result.conventions if name in CAUSES]
+    lines = []
+    for name in filter(CAUSES.__contains__, result.defects + result.conventions):
+        lines.append(f"{name}: {CAUSES[name].summary}")
+        if name in result.defects:
+            lines += [f"{label}: {text}" for label, text in what_to_do(CAUSES[name])]
     if result.verdict == "known_defect" or (result.verdict == "recorded" and result.problem):
         lines.append(", ".join(f"{label} {text}" for label, text in wrong_answer(result)))
     if result.sample:

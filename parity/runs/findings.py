@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from typing import get_args
 
 from ..ledger import CAUSES
+from ..ledger.cause import Cause
 from ..losses import LOSSES
 from ..model.case import Check
 from .changes import Change, FindingKind, caused_by, symptom
@@ -52,9 +53,13 @@ class Finding:
         return cause == self.cause and has_loss and set(named) <= set(traits(check))
 
     @property
+    def entry(self) -> Cause | None:
+        """The ledger's, where the cause is in it."""
+        return CAUSES.get(self.cause)
+
+    @property
     def explanation(self) -> str:
-        """What the ledger says, where the cause is in it."""
-        return CAUSES[self.cause].summary if self.cause in CAUSES else ""
+        return self.entry.summary if self.entry else ""
 
 
 def grouped(

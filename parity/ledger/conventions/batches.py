@@ -14,6 +14,7 @@ from ..cause import (
     KERAS,
     TORCH,
     Aspect,
+    Quotation,
     Remedy,
     Suspect,
     T,
@@ -70,6 +71,10 @@ CONVENTIONS = (
         versions=("keras>=3",),
         suspect=Suspect("computes in float32", Aspect.ROUNDING, lambda case: case.dtype == "float64"),
         link="https://github.com/keras-team/keras-core/issues/922",
+        quotation=Quotation(
+            "keras.losses.Loss",
+            "The dtype of the loss's computations. Defaults to `None`, which means using `keras.config.floatx()`.",
+        ),
     ),
     convention(
         "follows-input-dtype",
@@ -123,6 +128,7 @@ CONVENTIONS = (
             usual=_mean_over_weights,
             name="denominator-sum-of-weights",
         ),
+        quotation=Quotation("torch.nn.CrossEntropyLoss", "the weighted mean of the output is taken"),
     ),
     convention(
         "empty-mean-is-zero",
@@ -168,6 +174,7 @@ CONVENTIONS = (
             name="sum-of-last-axis-means",
             cost=0.1,
         ),
+        quotation=Quotation("keras.losses.mean_squared_error", "loss = mean(square(y_true - y_pred), axis=-1)"),
     ),
     convention(
         "column-weights-keep-axis",

@@ -6,7 +6,7 @@ from ...losses.steps import norm
 from ...model.case import Case
 from ...oracles.effect import Effect, ruling
 from ...oracles.rows import classes_last
-from ..cause import K_TF, KERAS, OPTAX, TORCH, UNREDUCED, Aspect, Remedy, Suspect, T, X, convention, example
+from ..cause import K_TF, KERAS, OPTAX, TORCH, UNREDUCED, Aspect, Quotation, Remedy, Suspect, T, X, convention, example
 from ..defects.symptoms import in_own_format, without_autocast
 from .probabilities import EPSILON
 
@@ -33,6 +33,7 @@ CONVENTIONS = (
         example("cosine_similarity", X, T),
         Remedy(TORCH, "-torch.nn.functional.cosine_similarity(prediction, target).mean()"),
         suspect=Suspect("negates the cosine similarity", Aspect.SCALE),
+        quotation=Quotation("keras.losses.cosine_similarity", "values closer to -1 indicate greater similarity"),
     ),
     convention(
         "cosine-fixed-floor",
@@ -44,6 +45,10 @@ CONVENTIONS = (
         Remedy(OPTAX, "-optax.cosine_similarity(prediction, target, epsilon=1e-14)"),
         versions=("keras>=3",),
         suspect=Suspect("takes a row's length to be at least 1e-7"),
+        quotation=Quotation(
+            "keras.losses.cosine_similarity",
+            "If either `y_true` or `y_pred` is a zero vector, cosine similarity will be 0",
+        ),
     ),
     convention(
         "cosine-higher-floor",
@@ -66,6 +71,9 @@ CONVENTIONS = (
         Remedy(OPTAX, "optax.cosine_similarity(prediction, target, epsilon=1e-16)"),
         suspect=Suspect("takes a row's length to be at least 1e-8"),
         link="https://github.com/pytorch/pytorch/issues/115786",
+        quotation=Quotation(
+            "torch.nn.functional.cosine_similarity", "Small value to avoid division by zero. Default: 1e-8"
+        ),
     ),
     convention(
         "cosine-floors-squares",
@@ -80,6 +88,9 @@ CONVENTIONS = (
             ".sum(-1)",
         ),
         suspect=Suspect("applies its epsilon to the squared lengths"),
+        quotation=Quotation(
+            "optax.cosine_similarity", "The squared norms (not the norms) are clipped to be at least ``epsilon``"
+        ),
     ),
     convention(
         "cosine-outside-cpu-autocast",

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...model.case import Case
 from ...oracles.effect import Effect
-from ..cause import K_JAX, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Remedy, convention, example
+from ..cause import K_JAX, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Quotation, Remedy, convention, example
 
 THREE_FRAMES = [[[0, 1, 2], [1, 0, 0], [0, 3, 1]]]
 LOG_ZERO = -1e5
@@ -36,6 +36,10 @@ CONVENTIONS = (
         Effect(case=_per_label),
         spelling([2, 1]),
         Remedy(K_TORCH, "(keras.losses.ctc(target, prediction) / (target != 0).sum(-1).clamp(1)).mean()"),
+        quotation=Quotation(
+            "torch.nn.CTCLoss",
+            "the output losses will be divided by the target lengths and then the mean over the batch is taken",
+        ),
     ),
     convention(
         "ctc-finite-log-zero",
@@ -46,6 +50,7 @@ CONVENTIONS = (
         Effect(case=lambda case: case.but(log_zero=LOG_ZERO)),
         spelling([1, 1, 2], **UNREDUCED),
         Remedy(K_JAX, "keras.losses.ctc(target, prediction)"),
+        quotation=Quotation("optax.ctc_loss", "log_epsilon: Numerically-stable approximation of log(+0)."),
     ),
     convention(
         "ctc-returns-float32",

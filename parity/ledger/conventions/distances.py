@@ -12,6 +12,7 @@ from ..cause import (
     TORCH,
     UNREDUCED,
     Aspect,
+    Quotation,
     Remedy,
     Suspect,
     T,
@@ -41,6 +42,9 @@ CONVENTIONS = (
         suspect=Suspect(
             "halves the squared error, as optax.l2_loss does", Aspect.SCALE, lambda case: case.loss == "mse"
         ),
+        quotation=Quotation(
+            "optax.l2_loss", 'the 0.5 term is standard in "Pattern Recognition and Machine Learning" by Bishop'
+        ),
     ),
     convention(
         "abs-slope-at-zero",
@@ -61,6 +65,7 @@ CONVENTIONS = (
         Effect(rules=lambda case, rules: rules._replace(factor=1 / (case.options.constant or 1))),
         example("huber", X, T, entry="variant", constant=2.5),
         Remedy(K_TF, "keras.losses.Huber(2.5)(target, prediction) / 2.5"),
+        quotation=Quotation("torch.nn.SmoothL1Loss", "being equivalent to :math:`huber(x, y) / beta`"),
     ),
     convention(
         "smooth-l1-at-zero",
@@ -71,6 +76,7 @@ CONVENTIONS = (
         example("huber", X, T, entry="variant", constant=0.0),
         Remedy(K_TF, "keras.losses.MeanAbsoluteError()(target, prediction)"),
         link="https://github.com/pytorch/pytorch/issues/68558",
+        quotation=Quotation("torch.nn.SmoothL1Loss", "When beta is 0, Smooth L1 loss is equivalent to L1 loss."),
     ),
     convention(
         "huber-takes-python-delta",
@@ -84,6 +90,7 @@ CONVENTIONS = (
         Remedy(TORCH, "torch.nn.HuberLoss(delta=float(np.float32(0.5)))(prediction, target)"),
         versions=("torch>=2.13",),
         link="https://github.com/pytorch/pytorch/pull/184012",
+        quotation=Quotation("torch.nn.HuberLoss", "delta (float, optional)"),
     ),
     convention(
         "kl-by-element",
@@ -94,6 +101,7 @@ CONVENTIONS = (
         example("kl_divergence", [[-1, -2, -0.7]], [[0.5, 0.25, 0.25]], target="soft"),
         Remedy(OPTAX, "optax.kl_divergence(prediction, target).mean() / prediction.shape[-1]"),
         suspect=Suspect("takes each term by itself, and does not add up a row", Aspect.LAST_AXIS),
+        quotation=Quotation("torch.nn.KLDivLoss", "doesn't return the true KL divergence value"),
     ),
     convention(
         "batchmean-by-first-axis",
@@ -111,6 +119,7 @@ CONVENTIONS = (
             name="denominator-batch-size",
             cost=1.1,
         ),
+        quotation=Quotation("torch.nn.KLDivLoss", "loss = loss_pointwise.sum() / input.size(0)"),
     ),
     convention(
         "kl-clips-both",
@@ -130,6 +139,7 @@ CONVENTIONS = (
             Aspect.CLIP,
             lambda case: case.loss == "kl_divergence" and case.options.form == "probs",
         ),
+        quotation=Quotation("keras.losses.kl_divergence", "They will get clipped to the `[0, 1]` range."),
     ),
     convention(
         "kl-half-slope-at-clip",

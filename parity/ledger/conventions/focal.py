@@ -15,7 +15,7 @@ from ...model.nonfinite import multiplied
 from ...oracles.effect import Effect
 from ...oracles.estimate import MULTIPLIER, Estimate, Rules, Terms, weigh
 from ...oracles.rows import unreduced
-from ..cause import KERAS, OPTAX, TORCH, UNREDUCED, Remedy, Suspect, T, X, convention, example
+from ..cause import KERAS, OPTAX, TORCH, UNREDUCED, Quotation, Remedy, Suspect, T, X, convention, example
 from .probabilities import clip
 
 MISSES = {"logits": miss_of_logits, "probs": miss_of_probabilities}  # by form
@@ -84,6 +84,10 @@ CONVENTIONS = (
         Remedy(OPTAX, "optax.sigmoid_focal_loss(prediction, target).mean(-1)"),
         suspect=Suspect("ignores alpha unless it is told to balance the classes"),
         link="https://github.com/tensorflow/tensorflow/issues/61519",
+        quotation=Quotation(
+            "keras.losses.binary_focal_crossentropy",
+            "If `apply_class_balancing == True`, this function also takes into account a weight balancing factor",
+        ),
     ),
     convention(
         "focal-clips-probabilities",

@@ -8,7 +8,7 @@ from ...model.case import Case
 from ...model.formats import FLOAT32
 from ...oracles.effect import Effect, ruling
 from ...oracles.estimate import Estimate, Rules, Terms
-from ..cause import K_TF, KERAS, OPTAX, TORCH, UNREDUCED, Aspect, Remedy, Suspect, T, X, convention, example
+from ..cause import K_TF, KERAS, OPTAX, TORCH, UNREDUCED, Aspect, Quotation, Remedy, Suspect, T, X, convention, example
 from ..defects.symptoms import in_own_format, without_autocast
 
 ADDED_TO_SQUARES = float(FLOAT32.round(1e-12))  # torch holds it in a float
@@ -40,6 +40,9 @@ CONVENTIONS = (
         example("hinge", X, T, form="zero_one"),
         Remedy(OPTAX, "optax.losses.hinge_loss(prediction, 2 * target - 1).mean()"),
         suspect=Suspect("takes a target of 0 for -1"),
+        quotation=Quotation(
+            "keras.losses.hinge", "If binary (0 or 1) labels are provided they will be converted to -1 or 1"
+        ),
     ),
     convention(
         "categorical-hinge-floors-rival",
@@ -53,6 +56,7 @@ CONVENTIONS = (
         ),
         suspect=Suspect("takes the best other score to be at least 0"),
         link="https://github.com/keras-team/keras/issues/8083",
+        quotation=Quotation("keras.losses.categorical_hinge", "neg=maximum((1-y_true)*y_pred)"),
     ),
     convention(
         "cosine-embedding-adds-epsilon",
@@ -88,5 +92,6 @@ CONVENTIONS = (
         example("multilabel_soft_margin", X, T, reduction="sum"),
         Remedy(K_TF, "keras.losses.BinaryCrossentropy(from_logits=True, reduction='sum')(target, prediction)"),
         suspect=Suspect("averages over the classes first", Aspect.LAST_AXIS),
+        quotation=Quotation("torch.nn.MultiLabelSoftMarginLoss", "loss(x, y) = - \\frac{1}{C} * \\sum_i"),
     ),
 )

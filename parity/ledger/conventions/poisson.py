@@ -2,7 +2,7 @@
 
 from ...model.case import Case
 from ...oracles.effect import Effect
-from ..cause import K_TF, KERAS, TORCH, Aspect, Remedy, Suspect, convention, example
+from ..cause import K_TF, KERAS, TORCH, Aspect, Quotation, Remedy, Suspect, convention, example
 from .probabilities import least_probability
 
 TORCH_EPS = 1e-8
@@ -27,6 +27,10 @@ CONVENTIONS = (
         example("poisson", [[0, 1e-8, 2]], [[1, 2, 3]], form="rates"),
         Remedy(K_TF, "keras.ops.mean(prediction - target * keras.ops.log(prediction + 1e-8))"),
         suspect=Suspect("adds 1e-8 to the rate inside the logarithm", Aspect.LOGARITHM),
+        quotation=Quotation(
+            "torch.nn.PoissonNLLLoss",
+            "Small value to avoid evaluation of :math:`\\log(0)` when :attr:`log_input = False`. Default: 1e-8",
+        ),
     ),
     convention(
         "poisson-adds-1e-7",

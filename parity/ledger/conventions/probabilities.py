@@ -18,6 +18,7 @@ from ..cause import (
     OPTAX,
     TORCH,
     Aspect,
+    Quotation,
     Remedy,
     Suspect,
     class_probabilities,
@@ -252,6 +253,9 @@ CONVENTIONS = (
         shown_by=(TORCH,),
         suspect=Suspect("keeps each logarithm above -100", Aspect.LOGARITHM, lambda case: case.loss == "bce"),
         link="https://github.com/pytorch/pytorch/pull/33160",
+        quotation=Quotation(
+            "torch.nn.BCELoss", "BCELoss clamps its log function outputs to be greater than or equal to -100"
+        ),
     ),
     convention(
         "compiled-floor",

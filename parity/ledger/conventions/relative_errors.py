@@ -10,7 +10,7 @@ from ...model.formats import FLOAT32, Array
 from ...model.nonfinite import INFINITE
 from ...oracles.effect import Effect
 from ...oracles.estimate import Rules, Terms
-from ..cause import KERAS, TORCH, Remedy, Suspect, convention, example
+from ..cause import KERAS, TORCH, Quotation, Remedy, Suspect, convention, example
 from .probabilities import least_probability
 
 
@@ -46,6 +46,10 @@ CONVENTIONS = (
         example("msle", [[-0.5, 0, 2]], [[1, 1, 1]]),
         Remedy(TORCH, "torch.nn.functional.mse_loss(prediction.clamp(1e-7).log1p(), target.clamp(1e-7).log1p())"),
         suspect=Suspect("raises predictions and targets to at least 1e-7"),
+        quotation=Quotation(
+            "keras.losses.mean_squared_logarithmic_error",
+            "Negative values and 0 values will be replaced with `keras.config.epsilon()`",
+        ),
     ),
     convention(
         "mape-floors-at-1e-7",
@@ -56,5 +60,9 @@ CONVENTIONS = (
         example("mape", [[0.5, 2]], [[0, 1]]),
         Remedy(TORCH, "100 * ((prediction - target).abs() / target.abs().clamp(1e-7)).mean()"),
         suspect=Suspect("divides by at least 1e-7"),
+        quotation=Quotation(
+            "keras.losses.mean_absolute_percentage_error",
+            "Division by zero is prevented by dividing by `maximum(y_true, epsilon)`",
+        ),
     ),
 )

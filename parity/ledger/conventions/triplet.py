@@ -9,7 +9,7 @@ from ...losses.loss import Array, Formula
 from ...losses.triplet_margin import hinge
 from ...model.case import Case
 from ...oracles.effect import Effect, ruling
-from ..cause import OPTAX, TORCH, UNREDUCED, Remedy, convention, example
+from ..cause import OPTAX, TORCH, UNREDUCED, Quotation, Remedy, convention, example
 
 EPSILON = 1e-6
 
@@ -63,6 +63,7 @@ CONVENTIONS = (
         Effect(case=lambda case: case.but(eps=EPSILON)),
         example("triplet_margin", [[0, 0]], [[0, 0]], negative=[[0.5, 0]]),
         Remedy(OPTAX, "optax.losses.triplet_margin_loss(anchor + 1e-6, positive, negative, eps=0).mean()"),
+        quotation=Quotation("torch.nn.PairwiseDistance", "\\left\\Vert x-y + \\epsilon e \\right\\Vert_p"),
     ),
     convention(
         "triplet-eps-under-root",
@@ -75,6 +76,10 @@ CONVENTIONS = (
             TORCH,
             "torch.nn.functional.triplet_margin_with_distance_loss(anchor, positive, negative, reduction='none', "
             "distance_function=lambda x, y: (((x - y) ** 2).sum(-1) + 1e-6).sqrt())",
+        ),
+        quotation=Quotation(
+            "optax.losses.triplet_margin_loss",
+            "A small epsilon value to ensure numerical stability in the distance calculation.",
         ),
     ),
 )

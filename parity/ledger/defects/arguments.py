@@ -17,6 +17,7 @@ from ..cause import (
     TORCH,
     UNREDUCED,
     Aspect,
+    Quotation,
     Remedy,
     Suspect,
     T,
@@ -62,6 +63,11 @@ DEFECTS = (
         Remedy(K_TF, _CLASSES_LAST),
         versions=("keras>=3",),
         link="https://github.com/keras-team/keras/pull/22140",
+        quotation=Quotation(
+            "keras.losses.sparse_categorical_crossentropy",
+            "axis: Defaults to `-1`. The dimension along which the entropy is computed.",
+            broken=True,
+        ),
     ),
     defect(
         "sparse-axis-shape-check",
@@ -74,6 +80,11 @@ DEFECTS = (
         Remedy(K_JAX, _CLASSES_LAST),
         versions=("keras>=3",),
         link="https://github.com/keras-team/keras/issues/21097",
+        quotation=Quotation(
+            "keras.losses.sparse_categorical_crossentropy",
+            "axis: Defaults to `-1`. The dimension along which the entropy is computed.",
+            broken=True,
+        ),
     ),
     defect(
         "strided-image-backward",
@@ -144,6 +155,9 @@ DEFECTS = (
             "keras.losses.MeanSquaredError('mean_with_sample_weight')(target[None], prediction[None], weight[None])",
         ),
         versions=("keras>=3.7",),
+        quotation=Quotation(
+            "keras.losses.Loss", "sums the loss and divides by the sum of the sample weights", broken=True
+        ),
     ),
     defect(
         "smoothing-misses-cached-logits",
@@ -169,6 +183,11 @@ DEFECTS = (
         versions=("tensorflow>=2.15", "keras>=2.15"),
         suspect=Suspect("has a gradient that assumes targets which sum to 1", Aspect.GRADIENT),
         link="https://github.com/tensorflow/tensorflow/issues/2327",
+        quotation=Quotation(
+            "tf.nn.softmax_cross_entropy_with_logits",
+            "All that is required is that each row of `labels` is a valid probability distribution. If they are "
+            "not, the computation of the gradient will be incorrect.",
+        ),
     ),
     defect(
         "weighted-gradient-at-zero",

@@ -9,7 +9,7 @@ from ...model.case import Case
 from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules
 from ...oracles.reduction import denominator
-from ..cause import TORCH, Remedy, defect, example, over_classes
+from ..cause import TORCH, Quotation, Remedy, defect, example, over_classes
 
 FEW = 8  # chunks, whose roundings the budget holds
 
@@ -53,6 +53,11 @@ DEFECTS = (
         _example(1, [-100], ignore=-100),
         _UNCHUNKED,
         versions=("torch>=2.13",),
+        quotation=Quotation(
+            "torch.nn.LinearCrossEntropyLoss",
+            "Specifies a target value that is ignored and does not contribute to the input gradient.",
+            broken=True,
+        ),
     ),
     defect(
         "chunked-total-in-bfloat16",

@@ -14,7 +14,7 @@ from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules, Terms, total
 from ...oracles.reduction import backward
 from ...oracles.rows import classes_last
-from ..cause import K_JAX, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Remedy, defect, example
+from ..cause import K_JAX, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Quotation, Remedy, defect, example
 from ..conventions.cosine import TORCH_EPSILON, cosine, has_row_below
 from ..conventions.probabilities import EPSILON
 from .half import NEARLY_LARGEST
@@ -199,6 +199,7 @@ DEFECTS = (
         Remedy(OPTAX, "-optax.cosine_similarity(prediction, target, epsilon=1e-14)"),
         versions=("keras>=3.16",),
         advice="The workaround needs `jax_enable_x64`, without which JAX rounds a Python number to float32.",
+        quotation=Quotation("keras.config.set_x64_mode", "Python scalars and default dtypes stay 32-bit"),
     ),
     defect(
         "float16-cosine-floor-vanishes",

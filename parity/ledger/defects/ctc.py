@@ -10,7 +10,7 @@ from ...oracles.effect import Effect, Raises, ruling
 from ...oracles.estimate import MULTIPLIER, Estimate, Rules, Terms
 from ...oracles.paths import counted, summed_over_paths
 from ...worker.storage import layout_of
-from ..cause import K_JAX, K_TF, KERAS, OPTAX, TF_NN, TORCH, UNREDUCED, Remedy, defect, example
+from ..cause import K_JAX, K_TF, KERAS, OPTAX, TF_NN, TORCH, UNREDUCED, Quotation, Remedy, defect, example
 from ..conventions.batches import in_float32
 from ..conventions.ctc import is_ctc, spelling
 from .symptoms import buffer_of_sliced
@@ -123,6 +123,7 @@ DEFECTS = (
         _IN_TORCH,
         versions=("keras>=3.3",),
         advice="`tf.nn.ctc_loss` does not reach float64's accuracy either.",
+        quotation=Quotation("keras.losses.CTC", "dtype: The dtype of the loss's computations.", broken=True),
     ),
     defect(
         "ctc-reads-padding",
@@ -134,6 +135,7 @@ DEFECTS = (
         _IN_TORCH,
         versions=("keras>=3.1,<3.4",),
         link="https://github.com/keras-team/keras/pull/19633",
+        quotation=Quotation("keras.losses.ctc", "`0` always represents the blank/mask index", broken=True),
     ),
     defect(
         "ctc-pads-frames-as-labels",

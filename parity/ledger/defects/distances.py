@@ -20,6 +20,7 @@ from ..cause import (
     TORCH,
     UNREDUCED,
     Aspect,
+    Quotation,
     Remedy,
     Suspect,
     T,
@@ -209,6 +210,7 @@ DEFECTS = (
         Remedy(OPTAX, "optax.huber_loss(prediction, target, delta=0.1).mean()"),
         versions=("keras>=3.16", "jax<0.11"),
         advice="The workaround needs `jax_enable_x64`, without which JAX rounds a Python number to float32.",
+        quotation=Quotation("keras.config.set_x64_mode", "Python scalars and default dtypes stay 32-bit"),
     ),
     defect(
         "abs-hides-nan",
@@ -282,6 +284,10 @@ DEFECTS = (
         versions=("torch>=2.0", "optax>=0.2.2"),
         suspect=Suspect("gives NaN for 0 * inf at a masked class", Aspect.INFINITIES, _kl, cost=0.25),
         link="https://github.com/google-deepmind/optax/pull/1786",
+        quotation=Quotation(
+            "optax.kl_divergence",
+            "Probabilities of target distribution with shape [..., dim]. Expected to be strictly positive.",
+        ),
     ),
     _KL_RATIO,
     replace(

@@ -15,6 +15,7 @@ from ..cause import (
     TORCH,
     UNREDUCED,
     Aspect,
+    Quotation,
     Remedy,
     Suspect,
     class_logits,
@@ -65,6 +66,11 @@ DEFECTS = (
         Remedy(OPTAX, "optax.losses.safe_softmax_cross_entropy(prediction, target)"),
         versions=("torch>=2.0", "tensorflow>=2.15", "keras>=2.15", "optax>=0.2.2"),
         link="https://github.com/google-deepmind/optax/issues/896",
+        quotation=Quotation(
+            "optax.losses.safe_softmax_cross_entropy",
+            "Contrarily to :func:`optax.softmax_cross_entropy` this function handles "
+            "``labels*logsoftmax(logits)`` as ``0`` when ``logits=-inf`` and ``labels=0``",
+        ),
     ),
     defect(
         "masked-logit-sparse",
@@ -95,6 +101,11 @@ DEFECTS = (
         Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction[target != -100], target[target != -100])"),
         versions=("torch>=2.0",),
         link="https://github.com/pytorch/pytorch/issues/11551",
+        quotation=Quotation(
+            "torch.nn.CrossEntropyLoss",
+            "Specifies a target value that is ignored and does not contribute to the input gradient.",
+            broken=True,
+        ),
     ),
     defect(
         "clip-hides-nan",
@@ -147,5 +158,9 @@ DEFECTS = (
         versions=("tensorflow>=2.15", "keras>=2.15"),
         advice="That is for targets of 0 and 1. For soft targets, clamp the logits, which gives a large finite loss.",
         link="https://github.com/tensorflow/tensorflow/issues/75256",
+        quotation=Quotation(
+            "tf.nn.sigmoid_cross_entropy_with_logits",
+            "logits: A `Tensor` of type `float32` or `float64`. Any real number.",
+        ),
     ),
 )

@@ -10,7 +10,7 @@ from ...model.nonfinite import NAN
 from ...oracles.effect import Effect
 from ...oracles.estimate import Rules, Terms, total
 from ...oracles.rows import dense_target
-from ..cause import K_TF, K_TORCH, KERAS, UNREDUCED, Condition, Remedy, Suspect, defect, example
+from ..cause import K_TF, K_TORCH, KERAS, UNREDUCED, Condition, Quotation, Remedy, Suspect, defect, example
 from ..conventions.overlap import overlap
 from ..conventions.probabilities import least_probability
 from .half import NEARLY_LARGEST
@@ -59,8 +59,7 @@ def _swapped(case: Case) -> Case:
 DEFECTS = (
     defect(
         "tversky-swaps-alpha-and-beta",
-        "`alpha` weighs the false negatives and `beta` the false positives. The documentation says that `alpha` is the "
-        '"coefficient controlling incidence of false positives".',
+        "`alpha` weighs the false negatives and `beta` the false positives.",
         KERAS,
         lambda case: case.loss == "tversky" and case.options.get("alpha") != case.options.get("beta"),
         Effect(case=_swapped),
@@ -70,6 +69,9 @@ DEFECTS = (
         suspect=Suspect("weighs the false negatives by alpha, and the false positives by beta"),
         link="https://github.com/keras-team/keras/pull/23333",
         advice="Or pass `alpha` and `beta` the other way round, and swap them back when you upgrade.",
+        quotation=Quotation(
+            "keras.losses.tversky", "alpha: coefficient controlling incidence of false positives.", broken=True
+        ),
     ),
     defect(
         "float16-overlap-overflows",

@@ -6,7 +6,7 @@ from ...model.case import Case
 from ...model.formats import FLOAT32, Array
 from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules, Terms
-from ..cause import K_JAX, K_TF, TF_NN, TORCH, UNREDUCED, Aspect, Remedy, Suspect, defect, example
+from ..cause import K_JAX, K_TF, TF_NN, TORCH, UNREDUCED, Aspect, Quotation, Remedy, Suspect, defect, example
 from ..conventions.poisson import of_rates, without_eps
 from ..conventions.probabilities import EPSILON, least_probability
 from .symptoms import TF_IN_FLOAT32, in_float16, nan_at, somewhere
@@ -73,6 +73,9 @@ DEFECTS = (
         Remedy(TORCH, "prediction - target * torch.where(target == 0, 1, prediction).log()"),
         versions=("torch>=2.0",),
         suspect=Suspect("gives NaN for 0 * log(0) at a rate and a count of 0", Aspect.INFINITIES, cost=0.25),
+        quotation=Quotation(
+            "torch.nn.PoissonNLLLoss", "eps (float, optional): Small value to avoid evaluation of :math:`\\log(0)`"
+        ),
     ),
     defect(
         "float16-poisson-product-overflows",
@@ -108,5 +111,6 @@ DEFECTS = (
             ".mean()",
         ),
         versions=("keras>=3.16", "jax<0.11"),
+        quotation=Quotation("keras.config.set_x64_mode", "Python scalars and default dtypes stay 32-bit"),
     ),
 )

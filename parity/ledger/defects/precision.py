@@ -18,6 +18,7 @@ from ..cause import (
     TORCH,
     UNREDUCED,
     Aspect,
+    Quotation,
     Remedy,
     Suspect,
     T,
@@ -135,6 +136,10 @@ DEFECTS = (
         _EXPLICIT,
         versions=("keras>=3",),
         link="https://github.com/keras-team/keras/issues/23704",
+        quotation=Quotation(
+            "keras.config.set_x64_mode",
+            "(default on JAX, NumPy and PyTorch): the result dtype of every op is capped to 32-bit",
+        ),
     ),
     defect(
         "float64-activation-in-float32",
@@ -150,6 +155,10 @@ DEFECTS = (
         ),
         versions=("keras>=3.16",),
         advice="From Keras 3.16, `keras.config.set_x64_mode('explicit_x64')` keeps float64.",
+        quotation=Quotation(
+            "keras.config.set_x64_mode",
+            "(default on JAX, NumPy and PyTorch): the result dtype of every op is capped to 32-bit",
+        ),
     ),
     defect(
         "float64-in-float32",
@@ -162,6 +171,10 @@ DEFECTS = (
         versions=("keras>=3",),
         shown_by=(K_JAX,),
         advice="From Keras 3.16, `keras.config.set_x64_mode('explicit_x64')` keeps float64.",
+        quotation=Quotation(
+            "keras.config.set_x64_mode",
+            "(default on JAX, NumPy and PyTorch): the result dtype of every op is capped to 32-bit",
+        ),
     ),
     defect(
         "float64-returned-as-float32",
@@ -175,6 +188,10 @@ DEFECTS = (
         suspect=Suspect("is only as accurate as float32", Aspect.ROUNDING, lambda case: case.dtype == "float64"),
         link="https://github.com/keras-team/keras/issues/23223",
         advice="From Keras 3.16, `keras.config.set_x64_mode('explicit_x64')` keeps float64.",
+        quotation=Quotation(
+            "keras.config.set_x64_mode",
+            "(default on JAX, NumPy and PyTorch): the result dtype of every op is capped to 32-bit",
+        ),
     ),
     defect(
         "x64-constants-in-float32",
@@ -190,6 +207,7 @@ DEFECTS = (
         ),
         versions=("keras>=3.16",),
         advice="The workaround needs `jax_enable_x64`, without which JAX rounds a Python number to float32.",
+        quotation=Quotation("keras.config.set_x64_mode", "Python scalars and default dtypes stay 32-bit"),
     ),
     defect(
         "labels-cast-to-half",

@@ -12,7 +12,7 @@ from ...model.formats import FORMATS, Array
 from ...model.nonfinite import NAN, overflowing
 from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules, Terms
-from ..cause import OPTAX, TORCH, UNREDUCED, Remedy, defect, example
+from ..cause import OPTAX, TORCH, UNREDUCED, Quotation, Remedy, defect, example
 from ..conventions.triplet import EPSILON, degree, eps_under_root, is_triplet, pairs
 from .half import NEARLY_LARGEST
 from .symptoms import in_float16
@@ -109,6 +109,9 @@ DEFECTS = (
             "0 * anchor, -abs(anchor - positive), -abs(anchor - negative), norm_degree=1)",
         ),
         versions=("optax>=0.2.5",),
+        quotation=Quotation(
+            "optax.losses.triplet_margin_loss", "norm_degree: The norm degree for distance calculation", broken=True
+        ),
     ),
     defect(
         "triplet-root-of-zero",

@@ -3,7 +3,7 @@
 from ...model.case import Case
 from ...model.formats import FLOAT32
 from ...oracles.effect import Effect, Raises, ruling
-from ..cause import K_TF, KERAS, OPTAX, TF_NN, UNREDUCED, Remedy, T, X, Y, Z, defect, example
+from ..cause import K_TF, KERAS, OPTAX, TF_NN, UNREDUCED, Quotation, Remedy, T, X, Y, Z, defect, example
 
 
 def _numpy_number(case: Case) -> bool:
@@ -40,6 +40,7 @@ DEFECTS = (
         versions=("keras>=3.16",),
         link="https://github.com/keras-team/keras/pull/23573",
         advice="Pass the number through `float()`.",
+        quotation=Quotation("keras.losses.Huber", "delta: A float"),
     ),
     defect(
         "numpy-number-returns-float32",

@@ -1,0 +1,18 @@
+"""A finding whose cause is in the ledger says what to do about it."""
+
+import json
+
+from parity.ledger import CAUSES, EXAMPLES
+from parity.model.case import Check
+
+
+def test_a_finding_gives_the_remedy_and_the_sources(parity, need, tmp_path):
+    need("torch")
+    entry = CAUSES["junk-in-ignored-row"]
+    check = Check("torch", EXAMPLES[entry.family][0].spec, "eager", "cpu")
+    done = parity("run", "--check", check.id, "--json", "report.json", "--html", "report.html")
+    for text in (done.stdout, (tmp_path / "report.html").read_text("utf-8")):
+        assert entry.remedy.code in text and entry.quotation.words in text and entry.link in text
+    (finding,) = json.loads((tmp_path / "report.json").read_text("utf-8"))["findings"]
+    assert finding["remedy"] == {"on": "torch", "code": entry.remedy.code}
+    assert (finding["quotation"]["words"], finding["link"]) == (entry.quotation.words, entry.link)
