@@ -39,6 +39,7 @@ class NumPy(Adapter):
             activation=options.activation != "none" and repr(options.activation),
             axis=options.axis != -1 and options.axis,
             pool=options.pool != "row" and repr(options.pool),
+            variances=options.variances == "row" and repr(options.variances),
             class_weight=options.weights in ("class", "element") and "weight",
             row_weight=options.weights in ("row", "scalar") and "weight",
             pos_weight=options.pos_weight and "pos_weight",

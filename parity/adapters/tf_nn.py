@@ -19,6 +19,7 @@ TABLE: Table = {
     "categorical": DENSE,
     "bce_with_logits": lambda options: WEIGHTED if options.pos_weight else BINARY,
     "mse": SQUARED,
+    "l2_penalty": Row("nn.l2_loss", arguments=("prediction",)),
     "ctc": Row(
         "nn.ctc_loss",
         forms={"time_major_logits": {}, "logits": {"logits_time_major": False}},
@@ -41,7 +42,8 @@ class TfNn(Adapter):
         yield options.target_dtype != "natural" and not casts, "this target dtype"
         yield labelled and options.axis != -1, "a class axis for labels"
         yield LOSSES[spec.loss].has_frames and spec.dtype == "float64", "float64 for CTC"
-        taken = ("form", "layout", "target", "target_dtype", "pos_weight", "own", "typed", "wide")
+        yield LOSSES[spec.loss].pools and options.pool != "batch", "an axis for this loss"
+        taken = ("form", "layout", "target", "target_dtype", "pos_weight", "own", "typed", "wide", "pool")
         yield options != Options(**{name: getattr(options, name) for name in taken}), "this option"
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:

@@ -10,6 +10,7 @@ from ..model.formats import FORMATS, Array
 from ..model.versions import Versions
 from ..worker.storage import layout_of
 from .base import UNTENSORED, Adapter, Call, Inputs, Lacks, given, training
+from .label_lists import as_lists, from_lists
 from .sequences import in_rows
 from .table import Row, Table, taking
 
@@ -29,6 +30,11 @@ CHUNKED = LINEAR._replace(of_class="")  # the same function, with `options`
 CTC = Row("ctc_loss", "CTCLoss", taking("log_probs", "logits"), {"blank": "blank", "zero_infinity": "zero_infinity"})
 CONCATENATED = CTC._replace(of_class="")  # the same function, with all targets in one vector and lengths as lists
 _MARGIN = {"margin": "margin"}
+DISTANCES = {
+    "euclidean": "lambda x, y: torch.linalg.vector_norm(x - y, dim=-1)",
+    "manhattan": "lambda x, y: (x - y).abs().sum(-1)",
+    "one_sided": "lambda x, y: (x - y).relu().sum(-1)",
+}
 
 TABLE: Table = {
     "cross_entropy": CROSS_ENTROPY,
@@ -42,6 +48,8 @@ TABLE: Table = {
     "mse": Row("mse_loss", "MSELoss", weights=True),
     "l1": Row("l1_loss", "L1Loss", weights=True),
     "huber": Row("huber_loss", "HuberLoss", keywords={"constant": "delta"}, variant=SMOOTH_L1, weights=True),
+    "smooth_l1": Row("smooth_l1_loss", "SmoothL1Loss", keywords={"beta": "beta"}),
+    "gaussian_nll": Row("gaussian_nll_loss", "GaussianNLLLoss", keywords={"full": "full", "eps": "eps"}),
     "kl_divergence": Row("kl_div", "KLDivLoss", taking("log_probs", "probs")),
     "cosine_similarity": Row(
         "cosine_similarity", "CosineSimilarity", keywords={"axis": "dim", "eps": "eps"}, reduces=False
@@ -55,6 +63,12 @@ TABLE: Table = {
     "triplet_margin": Row(
         "triplet_margin_loss", "TripletMarginLoss", keywords={name: name for name in ("margin", "p", "eps", "swap")}
     ),
+    "triplet_distance": Row(
+        "triplet_margin_with_distance_loss",
+        "TripletMarginWithDistanceLoss",
+        keywords=_MARGIN | {"distance": "distance_function", "swap": "swap"},
+    ),
+    "multilabel_margin": Row("multilabel_margin_loss", "MultiLabelMarginLoss", taking("scores")),
     "soft_margin": Row("soft_margin_loss", "SoftMarginLoss", taking("scores")),
     "margin_ranking": Row("margin_ranking_loss", "MarginRankingLoss", keywords=_MARGIN),
     "hinge_embedding": Row("hinge_embedding_loss", "HingeEmbeddingLoss", taking("scores"), _MARGIN),
@@ -109,7 +123,10 @@ class Torch(Adapter):
         yield options.smoothing and "cross_entropy" not in (row.function, loss.head), "label smoothing for this loss"
         yield options.smoothing and row is CHUNKED, "label smoothing in chunks"
         is_deep = options.layout in ("sequence", "grid")
-        yield spec.loss in ("cosine_embedding", "multi_margin") and is_deep, "more than two axes"
+        yield spec.loss in ("cosine_embedding", "multi_margin", "multilabel_margin") and is_deep, "more than two axes"
+        yield options.variances == "scalar" and versions.meet("torch<2.6"), "a number as the variance"
+        shared_by_rows = options.variances == "class" and options.layout != "vector"
+        yield shared_by_rows and versions.meet("torch<2.8"), "a variance that the rows share"
         yield options.precision == "x64", "such a switch"
         on_probabilities = loss.over_classes and options.form == "probs"
         yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"
@@ -131,6 +148,8 @@ class Torch(Adapter):
         return "a half-precision CPU kernel for this loss" if lacking else ""
 
     def native(self, loss: str, options: Options) -> bool:
+        if (loss, options.entry) == ("smooth_l1", "function"):  # `check` and `expected` take it as Huber's variant
+            return False
         recast = LOSSES[loss].axes and options.entry == "variant"  # a kernel has its own way to chunk or concatenate
         return super().native(loss, options) and not (recast or (options.form == "probs" and LOSSES[loss].has_classes))
 
@@ -150,9 +169,15 @@ class Torch(Adapter):
         if case.loss in self.table and self.row(case.spec) is CONCATENATED:
             inputs |= {name: (case.inputs[name], UNTENSORED["int"]) for name in case.form.integers}
             inputs["target"] = case.target[case.labels_counted], self.label_dtype
+        if LOSSES[case.loss].has_label_sets:
+            inputs["target"] = as_lists(case.target), self.label_dtype
+        if case.options.variances == "scalar":
+            inputs["variance"] = case.inputs["variance"], UNTENSORED["float"]
         return inputs
 
     def received(self, loss: str, arguments: dict[str, Array]) -> dict[str, Array]:
+        if LOSSES[loss].has_label_sets:
+            return arguments | {"target": from_lists(arguments["target"])}
         if not LOSSES[loss].has_frames or arguments["target"].ndim != 1:
             return arguments
         return arguments | {"target": in_rows(arguments["target"], arguments["target_lengths"])}
@@ -177,6 +202,8 @@ class Torch(Adapter):
             options=row is CHUNKED and f"torch.nn.LinearCrossEntropyOptions(batch_chunk_size={CHUNK})",
         )
         keywords |= self.own_keywords(spec)
+        if distance := options.get("distance"):
+            keywords["distance_function"] = DISTANCES[distance]
         if "axis" in row.keywords and options.layout not in ("matrix", "square"):  # its default is 1
             keywords[row.keywords["axis"]] = str(options.axis)
         mixed = options.precision == "mixed" and spec.dtype != "float64"

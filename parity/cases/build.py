@@ -35,6 +35,8 @@ def suits(family: Family, loss: str, options: Options) -> bool:
         return False  # these have one column
     if family.reach > LOSSES[loss].forms[options.form].prediction.domain.high:
         return False
+    if family.shape and family.shape[1] > LOSSES[loss].most_columns:
+        return False
     if LOSSES[loss].head:
         if family.group in ("fixture", "user") or math.prod(family.shape or ()) > layer.MOST_LOGITS:
             return False
@@ -105,6 +107,7 @@ def build(spec: Spec, seed: int = 0) -> Case:
     inputs |= named_inputs(weight=weight, pos_weight=positive if options.pos_weight else None)
     case = Case(*spec, inputs, draft.upstream, memory)
     case = _as_vector(case) if options.layout == "vector" and lead else case
+    case = case if options.variances == "element" else _sharing_variance(case)
     return _with_repeats(case) if memory.startswith("expanded") else case
 
 
@@ -119,6 +122,13 @@ def _as_vector(case: Case) -> Case:
         for each in (case.weight, case.pos_weight)
     )
     return case.but(**{name: case.inputs[name].ravel() for name in loss.inputs}, weight=weight, pos_weight=positive)
+
+
+def _sharing_variance(case: Case) -> Case:
+    """The first variance of each row, those of the first row, or the first of all."""
+    every = case.inputs["variance"]
+    shared = {"row": every[..., 0], "column": every[..., :1], "class": every[:1]}
+    return case.but(variance=np.array(shared.get(case.options.variances, every.flat[0])))
 
 
 def _with_repeats(case: Case) -> Case:

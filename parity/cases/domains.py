@@ -17,6 +17,8 @@ def values_for(form: Form, draft: Draft, another: Callable[[str], Draft], wide: 
 
     `wide` keeps the target in float32.
     """
+    if len(form.inputs) == 1:
+        return {name: inside(form.prediction.domain, draft.rounded_prediction(), draft.format) for name in form.inputs}
     first, second, *others = form.inputs
     formats = dict.fromkeys(form.inputs, draft.format) | ({"target": FLOAT32} if wide else {})
     drawn = {first: draft.rounded_prediction(), second: draft.rounded_target(soft=False, format=formats[second])}
@@ -56,7 +58,7 @@ def holds(case: Case) -> bool:
     """Whether a case that was changed since it was drawn is still inside its loss's domains."""
     if LOSSES[case.loss].has_frames:
         return not flaw(case)
-    inputs = case.form.inputs
+    case, inputs = case.broadcast, case.form.inputs
     plain = {name: each.domain for name, each in inputs.items() if each.domain.kind == VALUES and name in case.inputs}
     arrays = ((domain, np.moveaxis(case.inputs[name], case.options.axis, -1)) for name, domain in plain.items())
     return all(

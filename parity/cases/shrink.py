@@ -40,6 +40,8 @@ def _fewer_options(case: Case) -> Iterator[Case]:
     for name in ("smoothing", "column", "target_dtype", "precision", *dict(options.own), "typed"):
         if options.get(name) != (default := DEFAULTS.get(name)):
             yield case.but(**{name: default})
+    if options.variances != "element":
+        yield case.broadcast
     if options.entry == "config":
         yield case.but(entry="class")
     if case.memory != "contiguous":
@@ -92,7 +94,9 @@ def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
         return None
     one_a_row = case.labelled or LOSSES[case.loss].has_row_sides
     shaped = (name for name in LOSSES[case.loss].inputs if name != "target" or not one_a_row)
-    inputs = {name: case.inputs[name].take(kept, axis) for name in shaped}
+    # A shared variance lacks this axis, or has one element along it.
+    along = (name for name in shaped if case.inputs[name].shape[axis : axis + 1] > (1,))
+    inputs = {name: case.inputs[name].take(kept, axis) for name in along}
     if not one_a_row:
         sums = classes and has_classes and options.target != "log"
         if sums and not np.allclose(inputs["target"].sum(axis), case.target.sum(axis)):

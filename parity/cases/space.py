@@ -123,7 +123,7 @@ def coherent(loss: str, options: Options) -> bool:
         or (options.weights == "class" and LOSSES[loss].by_row and not LOSSES[loss].has_classes)
         or (options.wide == "targets" and "target" not in LOSSES[loss].inputs)
         or (options.wide == "targets" and (labelled or options.target_dtype != "natural"))
-        or (options.wide == "targets" and LOSSES[loss].has_frames)
+        or (options.wide == "targets" and (LOSSES[loss].has_frames or LOSSES[loss].has_label_sets))
         or (options.constant == 0 and options.entry != "variant")  # smooth L1 alone is defined there
         or (options.ignore is not None and not labelled)
         or (options.column and not (labelled or single))

@@ -176,9 +176,9 @@ def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", /, 
 
     The loss's first two inputs come by position. Any others, and the options, come by name.
     """
-    format, (first, second, *others) = FORMATS[dtype], LOSSES[loss].inputs
-    given = {first: prediction, second: target}
-    given |= {name: settings.pop(name) for name in (*others, "weight") if name in settings}
+    format, names = FORMATS[dtype], LOSSES[loss].inputs
+    given = dict(zip(names, (prediction, target), strict=False))
+    given |= {name: settings.pop(name) for name in (*names[2:], "weight") if name in settings}
     inputs = {name: format.round(array) for name, array in given.items()}
     if "positive" in settings:
         inputs["pos_weight"] = format.round(settings.pop("positive"))

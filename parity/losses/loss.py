@@ -37,6 +37,7 @@ CLASSES, DISTRIBUTIONS, BINARY = (Domain(kind) for kind in ("labels", "distribut
 # A margin loss's finite scores, which are drawn as logits are, and targets that are either their `low` or `high`.
 SCORES = Domain("scores")
 SIGNS, BITS = (Domain("sides", low, high=1.0, step=1.0) for low in (-1.0, 0.0))
+LABEL_SETS = BITS._replace(kind="label sets")  # 1 for each of a row's labels, of which it may have any number
 
 
 class Role(Enum):
@@ -113,6 +114,8 @@ class Loss:
     of_softmax: bool = False
     # It is this other loss of a linear layer's output, and takes its families, its causes and its budget from that.
     head: str = ""
+    # Its cost grows with the square of a row's length, so it gets no rows that are longer than this.
+    most_columns: float = math.inf
 
     @cached_property
     def _stated(self) -> Mapping[str, Input]:
@@ -152,6 +155,15 @@ class Loss:
     def has_row_sides(self) -> bool:
         """Whether its target is one side for each row, and so has no last axis."""
         return self.by_row and self.target == SIGNS.kind
+
+    @cached_property
+    def has_label_sets(self) -> bool:
+        return self.target == LABEL_SETS.kind
+
+    @cached_property
+    def has_variance(self) -> bool:
+        """Whether its input `variance` may be shared, as the option `variances` says."""
+        return "variances" in self.options
 
     @cached_property
     def by_row(self) -> bool:

@@ -44,6 +44,7 @@ class Options(NamedTuple):
     wide: str = "none"
     storage: str = "contiguous"
     pool: str = "row"
+    variances: str = "element"
 
     @property
     def axis(self) -> int:
@@ -172,7 +173,20 @@ class Case(NamedTuple):
     @property
     def differentiable(self) -> tuple[str, ...]:
         """The inputs whose gradients are checked, the first input first."""
-        return tuple(name for name in self.form.differentiable if name in self.inputs)
+        tensors = self.inputs.keys() - {"variance"} if self.options.variances == "scalar" else self.inputs
+        return tuple(name for name in self.form.differentiable if name in tensors)
+
+    @property
+    def aligned_variance(self) -> Array:
+        """So that it broadcasts to the prediction."""
+        return self.inputs["variance"][..., None] if self.options.variances == "row" else self.inputs["variance"]
+
+    @property
+    def broadcast(self) -> Case:
+        """The same case, with a copy of any shared variance for each element."""
+        if self.options.variances == "element":
+            return self
+        return self.but(variance=np.broadcast_to(self.aligned_variance, self.prediction.shape), variances="element")
 
     @property
     def pooled(self) -> Case:
@@ -187,7 +201,7 @@ class Case(NamedTuple):
     def head(self) -> Case:
         """For a loss of a linear layer's output, the case of that output. Any other case's head is itself, pooled."""
         if not (loss := LOSSES[self.loss].head):
-            return self.pooled
+            return self.broadcast.pooled
         inputs = dict(self.inputs)
         with np.errstate(all="ignore"):
             logits = product(inputs.pop("hidden"), inputs.pop("linear_weight").T) + inputs.pop("linear_bias", 0)

@@ -5,6 +5,7 @@ rules for probabilities by which frameworks guard that formula.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ import numpy as np
 from ..losses import bce, bce_with_logits, categorical, cross_entropy, huber, kl_divergence, l1, mse, nll
 from ..losses.derivatives import differentiated
 from ..losses.loss import Formula
+from ..losses.multilabel_margin import multilabel_margin
+from ..losses.smooth_l1 import smooth_l1
 from ..model.formats import Array
 from ..model.nonfinite import ANY, NAN, PLUS_INF, overflowing
 from .estimate import MULTIPLIER, Estimate, Rules, Terms, sum_error, total, weigh
+from .pairs import over_pairs
 from .softmax import surprisal
 
 
@@ -161,10 +165,14 @@ def _absolute_error(operands: Operands, rules: Rules) -> Terms:
     return _terms(Estimate(value, rules.u * value), Estimate(gradient, np.zeros_like(value)))
 
 
-def _huber(operands: Operands, rules: Rules) -> Terms:
-    value, gradient = operands._replace(value_only=False).exact(huber.huber)  # the value's unit needs the slope
+def _huber(operands: Operands, rules: Rules, formula: Formula = huber.huber) -> Terms:
+    value, gradient = operands._replace(value_only=False).exact(formula)  # the value's unit needs the slope
     slope, error = np.abs(gradient), np.abs(operands.x - operands.t)
     return _terms(Estimate(value, rules.u * (value + slope * error)), Estimate(gradient, rules.u * slope))
+
+
+def _margins_of_pairs(operands: Operands, rules: Rules) -> Terms:
+    return over_pairs(operands.x, operands.t, multilabel_margin(operands.x, operands.t), rules)
 
 
 def _divergence_unit(t: Array, log_p: Array, rules: Rules) -> Array:
@@ -195,6 +203,8 @@ DERIVED: dict[Formula, Callable[[Operands, Rules], Terms]] = {
     mse.squared_error: _squared_error,
     l1.absolute_error: _absolute_error,
     huber.huber: _huber,
+    smooth_l1: partial(_huber, formula=smooth_l1),
+    multilabel_margin: _margins_of_pairs,
     kl_divergence.from_log_probabilities: _divergence_of_logarithms,
     kl_divergence.from_probabilities: _divergence_of_probabilities,
 }

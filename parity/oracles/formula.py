@@ -13,6 +13,7 @@ from ..model.case import Case
 from ..model.formats import FLOAT32, Array
 from ..worker.outputs import GRADIENT, VALUE, gradient_names
 from .blocks import blocks, in_parallel, is_split
+from .broadcasting import with_shared_variance
 from .effect import Effect
 from .estimate import MULTIPLIER, Estimate, Rules, Terms
 from .expectation import ArrayType, Expectation, Span
@@ -37,6 +38,8 @@ def expect(case: Case, effects: Sequence[Effect] = ()) -> Expectation:
         pooled = expect(case.pooled, effects)
         gradient = pooled.types[GRADIENT]._replace(shape=case.prediction.shape)
         return pooled._replace(types=pooled.types | {GRADIENT: gradient})
+    if case.options.variances != "element":
+        return with_shared_variance(case, expect(case.broadcast, effects))
     if case.family == "pipeline":
         restated, rules = ruled(case, effects)
         trained_terms = trained(restated, rules)

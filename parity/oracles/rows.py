@@ -76,7 +76,8 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
         name: dense_target(case) if name == "target" else classes_last(case, case.inputs[name]) for name in form.inputs
     }
     if LOSSES[case.loss].of_differences:  # the nudges then follow the size of the differences
-        inputs |= {name: inputs[name] - _origin(case, inputs) for name in form.continuous}
+        alike = [name for name in form.continuous if form.inputs[name].domain == form.prediction.domain]
+        inputs |= {name: inputs[name] - _origin(case, inputs) for name in alike}
     if LOSSES[case.loss].of_softmax and case.options.form == "logits":  # and here the gaps to the largest logit
         largest = inputs["prediction"].max(-1, keepdims=True)
         inputs["prediction"] = inputs["prediction"] - np.where(np.isfinite(largest), largest, 0)

@@ -45,6 +45,7 @@ def _option_traits(options: Options) -> tuple[str, ...]:
         "target",
         "target_dtype",
         "weights",
+        "variances",
         "ignore",
         "activation",
         "precision",

@@ -36,10 +36,6 @@ def _in(module: str, names: str) -> tuple[str, ...]:
     return tuple(f"{module}.{name}" for name in names.split())
 
 
-def _in_torch(of_class: str, function: str) -> tuple[str, ...]:
-    return f"torch.nn.{of_class}", f"torch.nn.functional.{function}"
-
-
 # These will never have a formula.
 EXCLUDED = (
     Unchecked(
@@ -62,19 +58,11 @@ MISSING = (
     Unchecked(
         "optax's Dice losses", _in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss")
     ),
-    Unchecked("Gaussian negative log-likelihood", _in_torch("GaussianNLLLoss", "gaussian_nll_loss")),
     Unchecked("generalised KL divergence", _in("optax.losses", "generalized_kl_divergence convex_kl_divergence")),
-    Unchecked("half the sum of squares of one array", ("tf.nn.l2_loss",)),
-    Unchecked("multi-label margin loss", _in_torch("MultiLabelMarginLoss", "multilabel_margin_loss")),
     Unchecked("NT-Xent", ("optax.losses.ntxent",)),
     Unchecked("PolyLoss", ("optax.losses.poly_loss_cross_entropy",)),
     Unchecked("ranking softmax", ("optax.losses.ranking_softmax_loss",)),
-    Unchecked("smooth L1 as a class, though its function is checked", ("torch.nn.SmoothL1Loss",)),
     Unchecked("sparsemax", _in("optax.losses", "sparsemax_loss multiclass_sparsemax_loss")),
-    Unchecked(
-        "triplet loss with a distance of yours",
-        _in_torch("TripletMarginWithDistanceLoss", "triplet_margin_with_distance_loss"),
-    ),
 )
 
 

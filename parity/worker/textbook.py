@@ -60,6 +60,8 @@ def _reduced(stated: Loss, form: str, options: dict[str, Any], **inputs: Array) 
 
     if pool := keywords.pop("pool", ""):
         inputs = {name: np.reshape(each, pooled_shape(each.shape, pool)) for name, each in inputs.items()}
+    if keywords.pop("variances", "") == "row":
+        inputs["variance"] = inputs["variance"][..., None]
     shape, kept = inputs[first].shape, np.array(True)
     classes = stated.forms[form].lengths(inputs).get("classes", shape[axis])
     inputs = {name: np.moveaxis(each, axis, -1) if each.shape == shape else each for name, each in inputs.items()}

@@ -118,6 +118,8 @@ def further_roles(loss: str | None, count: int) -> list[str]:
         raise ParityError(
             f"explain does not take {loss}, whose inputs differ in shape: `parity.expected` gives its value"
         )
+    if loss and LOSSES[loss].has_label_sets:
+        raise ParityError(f"explain does not take {loss}, whose targets are lists: `parity.expected` gives its value")
     if loss is None and count:
         raise ParityError(f"a loss of {count + 2} arrays cannot be guessed: name it with --loss")
     inputs = LOSSES[loss or "mse"].inputs
