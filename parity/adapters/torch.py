@@ -78,6 +78,7 @@ TABLE: Table = {
         "multilabel_soft_margin_loss", "MultiLabelSoftMarginLoss", taking("logits"), weights=True
     ),
 }
+MULTI_MARGINS = ("multi_margin", "multilabel_margin")
 REDUCTIONS = {"none": "none", "sum": "sum", "mean": "mean"}
 # The first release that was seen to have each of these kernels on the CPU.
 HALF_ON_CPU = {
@@ -123,7 +124,7 @@ class Torch(Adapter):
         yield options.smoothing and "cross_entropy" not in (row.function, loss.head), "label smoothing for this loss"
         yield options.smoothing and row is CHUNKED, "label smoothing in chunks"
         is_deep = options.layout in ("sequence", "grid")
-        yield spec.loss in ("cosine_embedding", "multi_margin", "multilabel_margin") and is_deep, "more than two axes"
+        yield spec.loss in ("cosine_embedding", *MULTI_MARGINS) and is_deep, "more than two axes"
         yield options.variances == "scalar" and versions.meet("torch<2.6"), "a number as the variance"
         shared_by_rows = options.variances == "class" and options.layout != "vector"
         yield shared_by_rows and versions.meet("torch<2.8"), "a variance that the rows share"
@@ -137,13 +138,15 @@ class Torch(Adapter):
         yield spec.dtype == "float16" and versions.meet("torch<2.3"), "most of what float16 losses need"
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
-        if (spec.loss, spec.family) == ("multi_margin", "no-rows") and spec.options.reduction != "none":
+        if spec.loss in MULTI_MARGINS and spec.family == "no-rows" and spec.options.reduction != "none":
             return "a sum or mean of no rows, for which it returns uninitialised memory"
+        if spec.loss == "gaussian_nll" and spec.options.variances != "scalar" and mode == "compiled":
+            return "a way to compile its test for negative variances"
         has_one_weight = spec.options.weights == "class" and layout_of(spec.options.storage, "weight") == "expanded"
         if spec.loss == "multi_margin" and has_one_weight and device == "cpu" and versions.meet("torch<2.1"):
             return "expanded class weights, beyond which it reads other memory"
         first = HALF_ON_CPU.get((self.row(spec).function, spec.dtype))
-        missing = versions.meet(f"torch<{first}") if first else spec.loss == "multi_margin" and FORMATS[spec.dtype].half
+        missing = versions.meet(f"torch<{first}") if first else spec.loss in MULTI_MARGINS and FORMATS[spec.dtype].half
         lacking = missing and device == "cpu" and spec.options.precision != "mixed"
         return "a half-precision CPU kernel for this loss" if lacking else ""
 

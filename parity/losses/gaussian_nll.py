@@ -24,9 +24,7 @@ def gaussian_nll(prediction: Array, target: Array, variance: Array, full: bool =
     return of_variance(prediction, target, np.maximum(variance, eps), full)
 
 
-_FORM = Form(
-    gaussian_nll, prediction=differentiable(REALS), target=fixed(REALS), variance=differentiable(NON_NEGATIVE)
-)
+_FORM = Form(gaussian_nll, prediction=differentiable(REALS), target=fixed(REALS), variance=differentiable(NON_NEGATIVE))
 
 LOSSES = [
     Loss(

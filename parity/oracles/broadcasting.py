@@ -22,7 +22,7 @@ def gathered(copies: Span, shape: tuple[int, ...], format: Format) -> Span:
     exact, budget = copies.exact.sum(axes), (copies.budget + rounding * np.abs(copies.exact)).sum(axes)
     flags = added(np.bitwise_or.reduce(copies.fragile, axes), exact)
     flags = flags | overflowing(np.isfinite(exact) & (np.abs(exact) + budget > format.largest), exact)
-    return Span(copies.output, *(np.reshape(part, shape) for part in (exact, budget, flags)))
+    return Span(copies.output, np.reshape(exact, shape), np.reshape(budget, shape), np.reshape(flags, shape))
 
 
 def with_shared_variance(case: Case, of_copies: Expectation) -> Expectation:

@@ -171,10 +171,6 @@ def _huber(operands: Operands, rules: Rules, formula: Formula = huber.huber) -> 
     return _terms(Estimate(value, rules.u * (value + slope * error)), Estimate(gradient, rules.u * slope))
 
 
-def _margins_of_pairs(operands: Operands, rules: Rules) -> Terms:
-    return over_pairs(operands.x, operands.t, multilabel_margin(operands.x, operands.t), rules)
-
-
 def _divergence_unit(t: Array, log_p: Array, rules: Rules) -> Array:
     """An implementation rounds each logarithm at its own size, however much of them cancels."""
     return rules.u * weigh(t, 1 + np.abs(np.log(t)) + np.abs(log_p))
@@ -204,7 +200,7 @@ DERIVED: dict[Formula, Callable[[Operands, Rules], Terms]] = {
     l1.absolute_error: _absolute_error,
     huber.huber: _huber,
     smooth_l1: partial(_huber, formula=smooth_l1),
-    multilabel_margin: _margins_of_pairs,
+    multilabel_margin: lambda operands, rules: over_pairs(operands.x, operands.t, rules),
     kl_divergence.from_log_probabilities: _divergence_of_logarithms,
     kl_divergence.from_probabilities: _divergence_of_probabilities,
 }

@@ -1,4 +1,6 @@
-"""The error units of a margin loss over pairs of classes. docs/budget.md has the derivation."""
+"""A margin loss over pairs of a row's classes, with its error units. docs/budget.md has the derivation."""
+
+from typing import Any
 
 import numpy as np
 
@@ -6,19 +8,23 @@ from ..model.formats import Array
 from .estimate import MULTIPLIER, Estimate, Rules, Terms, sum_error
 
 
-def over_pairs(scores: Array, target: Array, value: Array, rules: Rules) -> Terms:
-    """`value` is the formula's. A pair that lies on the margin may count in the gradient or not."""
-    classes = scores.shape[-1]
-    leads = scores[..., None, :] - scores[..., :, None]
-    is_pair, rounding = target[..., :, None] > target[..., None, :], rules.u * (1 + np.abs(leads))
-    certain = is_pair & (1 + leads > MULTIPLIER * rounding)
-    possible = is_pair & (1 + leads >= -MULTIPLIER * rounding)
+def over_pairs(scores: Array, labels: Array, rules: Rules, margins: Any = 1.0, padding: Any = 0) -> Terms:
+    """The multi-label margin loss. A pair that lies on the margin may count in the gradient or not.
 
-    shortfalls = np.where(certain, 1 + leads, 0).reshape(*scores.shape[:-1], classes**2)
-    unit = np.where(possible, rounding, 0).sum((-2, -1)) + sum_error(shortfalls, rules.u_sum)[..., 0]
+    `labels` is 1 for each label. A defect may give each class a margin of its own, or count it `padding` more times.
+    """
+    classes = scores.shape[-1]
+    counts = (labels + padding)[..., :, None] * (1 - labels)[..., None, :]
+    leads = scores[..., None, :] - scores[..., :, None]
+    shortfalls, rounding = np.asarray(margins)[..., None] + leads, rules.u * (1 + np.abs(leads))
+    certain, possible = counts * (shortfalls > MULTIPLIER * rounding), counts * (shortfalls >= -MULTIPLIER * rounding)
+
+    terms = (counts * np.maximum(shortfalls, 0)).reshape(*scores.shape[:-1], classes**2)
+    total = terms.sum(-1)
+    unit = (possible * rounding).sum((-2, -1)) + sum_error(terms, rules.u_sum)[..., 0] + rules.u * total
 
     low, high = certain.sum(-2) - possible.sum(-1), possible.sum(-2) - certain.sum(-1)
-    pairs = np.maximum(-low, high)
-    slope_unit = (high - low) / 2 / MULTIPLIER + pairs * (rules.u + pairs * rules.u_sum / MULTIPLIER)
+    summed = possible.sum(-2) + possible.sum(-1)
+    slope_unit = (high - low) / 2 / MULTIPLIER + summed * (rules.u + summed * rules.u_sum / MULTIPLIER)
     gradient = Estimate((low + high) / 2 / classes, slope_unit / classes)
-    return Terms(Estimate(value, unit / classes + rules.u * value), {"prediction": gradient})
+    return Terms(Estimate(total / classes, unit / classes), {"prediction": gradient})

@@ -85,7 +85,7 @@ def least_scale(case):
         return 1
     term = 1
     if stated.of_differences:
-        spread = np.ptp([case.inputs[name] for name in case.differentiable], 0)
+        spread = np.ptp([case.broadcast.inputs[name] for name in case.differentiable], 0)
         term = np.linalg.norm(spread, axis=-1).max(initial=1)
     weights = np.ones(case.prediction.shape[:-1]) if case.weight is None else np.abs(case.weight)
     return term * max(weights.sum(), 1) if stated.by_row and case.options.reduction == "sum" else term

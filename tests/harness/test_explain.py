@@ -274,7 +274,11 @@ def ordinary(loss, form):
 
 
 IN_TORCH_OR_KERAS = ADAPTERS["torch"].table.keys() | ADAPTERS["keras-tensorflow"].table.keys()
-EXPLAINED = [loss for name, loss in LOSSES.items() if name in IN_TORCH_OR_KERAS and not (loss.axes or loss.pools)]
+EXPLAINED = [
+    loss
+    for name, loss in LOSSES.items()
+    if name in IN_TORCH_OR_KERAS and not (loss.axes or loss.pools or loss.has_label_sets)
+]
 
 
 @pytest.mark.xdist_group("explain")

@@ -94,6 +94,8 @@ TIGHTER = {
     ("mse", "values"): ("offset+1e4", 100),
     ("l1", "values"): ("offset+1e4", 100),
     ("huber", "values"): ("offset+1e4", 100),
+    ("smooth_l1", "values"): ("offset+1e4", 100),
+    ("multilabel_margin", "scores"): ("offset+1e4", 100),
     ("kl_divergence", "log_probs"): ("ordinary", 2),
     ("kl_divergence", "probs"): ("ordinary", 2),
     ("nll", "log_probs"): ("ordinary", 2),

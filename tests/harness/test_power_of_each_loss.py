@@ -14,7 +14,7 @@ from parity.model.case import Check, Spec
 pytestmark = pytest.mark.xdist_group("power")
 
 
-@pytest.mark.parametrize("implementation", ["torch", "keras-torch", "optax"])
+@pytest.mark.parametrize("implementation", ["torch", "keras-torch", "tf.nn", "optax"])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_thousandth_too_much_fails(pool, need, loss, implementation):
     need(implementation)

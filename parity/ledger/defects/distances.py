@@ -52,6 +52,10 @@ def _error(case: Case) -> Array:
     return case.prediction - case.target
 
 
+def is_smooth_l1(case: Case) -> bool:
+    return case.loss == "smooth_l1" or (case.loss == "huber" and case.options.entry == "variant")
+
+
 def _nan_error(case: Case) -> Array:
     return np.isnan(_error(case))
 
@@ -192,7 +196,7 @@ DEFECTS = (
         "compiled-smooth-l1-hides-nan",
         "Compiled, `smooth_l1_loss` gives a NaN error the gradient 0.",
         (TORCH,),
-        somewhere(_nan_error, lambda case: case.loss == "huber" and case.options.entry == "variant"),
+        somewhere(_nan_error, is_smooth_l1),
         slope_at(_nan_error, 0.0),
         example("huber", [[np.nan]], [[0]], entry="variant"),
         Remedy(TORCH, WITH_NAN.format("torch.nn.functional.smooth_l1_loss(prediction, target)")),
@@ -216,7 +220,7 @@ DEFECTS = (
         "abs-hides-nan",
         "A NaN error has the gradient 0, though the loss is NaN.",
         (TORCH, K_TORCH),
-        somewhere(_nan_error, lambda case: case.loss == "l1"),
+        somewhere(_nan_error, lambda case: case.loss == "l1" or (is_smooth_l1(case) and case.options.get("beta") == 0)),
         slope_at(_nan_error, 0.0),
         example("l1", [[np.nan]], [[0]]),
         Remedy(TORCH, WITH_NAN.format("torch.nn.functional.l1_loss(prediction, target)")),

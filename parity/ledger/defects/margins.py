@@ -6,14 +6,14 @@ import numpy as np
 
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
-from ...model.nonfinite import NAN, PLUS_INF, flags_of
+from ...model.nonfinite import NAN, PLUS_INF
 from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules, Terms, total
 from ...oracles.reduction import backward, term_weights
 from ...oracles.rows import dense_target, unreduced
 from ..cause import OPTAX, TORCH, UNREDUCED, Remedy, T, X, Z, defect, example
 from .half import NEARLY_LARGEST
-from .symptoms import in_float16, in_half, in_own_format, somewhere
+from .symptoms import as_far_as, in_float16, in_half, in_own_format, somewhere
 
 
 def _exponential_overflows(case: Case) -> Array:
@@ -46,11 +46,6 @@ def _scores_plus_one(case: Case, rules: Rules, _: Terms) -> Terms:
     return terms.but(value=terms.value.plus(Estimate(least[..., 0], rules.u * np.abs(least[..., 0]))))
 
 
-def _as_far_as(estimate: Estimate, result: Array) -> Estimate:
-    """Anything from the right answer to this one."""
-    return estimate.widened(np.nan_to_num(np.abs(result - estimate.exact), posinf=0)).allowing(flags_of(result))
-
-
 def _cosine_in_float16(case: Case, rules: Rules, terms: Terms, fused: bool = False) -> Terms:
     """The steps of dot / sqrt(square * square), forward and backward, each stored in float16.
 
@@ -72,8 +67,8 @@ def _cosine_in_float16(case: Case, rules: Rules, terms: Terms, fused: bool = Fal
     for name, other in (("first", "second"), ("second", "first")):
         radial = step(step(by_product * squares[other]) * case.inputs[name])
         gradient = stored(step(stored(by_cosine / root) * case.inputs[other]) + 2 * radial)
-        gradients[name] = _as_far_as(terms.gradients[name], gradient / slope)
-    return Terms(terms.value if fused else _as_far_as(terms.value, value), gradients)
+        gradients[name] = as_far_as(terms.gradients[name], gradient / slope)
+    return Terms(terms.value if fused else as_far_as(terms.value, value), gradients)
 
 
 def _row_total_overflows(case: Case, rules: Rules, terms: Terms) -> Terms:

@@ -27,6 +27,7 @@ from ..cause import (
 from ..conventions.ctc import is_ctc, spelling
 from ..conventions.focal import categorical
 from ..conventions.probabilities import EPSILON
+from .distances import is_smooth_l1
 from .half import LARGEST, NEARLY_LARGEST
 from .infinities import masked_without_mass
 from .symptoms import buffer_of_sliced, in_float16, may_break_at, nan_at, scores, somewhere
@@ -177,7 +178,11 @@ DEFECTS = (
         "smooth-l1-slope-at-zero",
         "With `beta=0`, an error of exactly 0 has the gradient -1.",
         (TORCH,),
-        lambda case: case.loss == "huber" and case.options.constant == 0 and (case.prediction == case.target).any(),
+        lambda case: (
+            is_smooth_l1(case)
+            and 0 in (case.options.constant, case.options.get("beta"))
+            and (case.prediction == case.target).any()
+        ),
         slope_at(lambda case: case.prediction == case.target, -1.0),
         example("huber", [[1, 2]], [[1, 0]], entry="variant", constant=0.0),
         Remedy(TORCH, "torch.nn.functional.l1_loss(prediction, target)"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...model.case import Case
 from ...model.formats import Array
+from ...model.nonfinite import flags_of
 from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules, Terms
 from ...oracles.rows import classes_last
@@ -70,6 +71,11 @@ def may_break_at(flags: Any, value: Mask | None = None, gradient: Mask | None = 
 def underflowing(gradient: Estimate, lost: Any, products: int) -> Estimate:
     """Each product that underflows becomes 0 or at most twice itself, however much the gradient then magnifies it."""
     return gradient.widened(np.minimum(lost, (2**products - 1) * np.abs(gradient.exact)))
+
+
+def as_far_as(estimate: Estimate, result: Array) -> Estimate:
+    """Anything from the right answer to this one."""
+    return estimate.widened(np.nan_to_num(np.abs(result - estimate.exact), posinf=0)).allowing(flags_of(result))
 
 
 def buffer_of_sliced(vector: Array) -> Array:

@@ -18,7 +18,7 @@ from ...losses.loss import SCORES, SIGNS
 from ...model.case import Case, Options, Spec, has_labels, named_inputs
 from ...model.formats import FLOAT32, FORMATS, Array, Format
 from ...model.versions import NEWEST
-from ...oracles.estimate import MULTIPLIER
+from ...oracles.broadcasting import gathered
 from ...oracles.expectation import Span
 from ...worker.outputs import GRADIENT, VALUE, gradient_names
 from .objects import pins_of, stock_name
@@ -62,6 +62,10 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         return _of_sequences(stock, options, named, keywords, upstream)
     if LOSSES[stock.loss].axes:
         return _along_named_axes(stock, options, named, keywords, upstream)
+    if len(names) == 1:
+        return _of_one_array(stock, options, as_array(named[names[0]]), upstream)
+    if LOSSES[stock.loss].has_label_sets:
+        named = _with_label_sets(stock, named)
     if LOSSES[stock.loss].pools and keywords.get("axis") != -1:
         return _pooled(public, named, keywords, upstream)
     first, second, *others = (named[name] for name in names)
@@ -97,6 +101,8 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
             raise ParityError(f"batchmean divides by the prediction's {len(given)} rows, not by the target's {len(x)}")
         if LOSSES[stock.loss].has_row_sides:
             _require_one_a_row(as_array(named["target"]), prediction)
+        elif LOSSES[stock.loss].has_variance:
+            others = [_aligned_variance(held(named["variance"]), prediction.shape)]
         elif any(np.shape(each) != prediction.shape for each in others):
             raise ParityError(f"the {' and the '.join(names)} must have the same shape")
         _require_targets_of_margin_loss(stock, named)
@@ -111,14 +117,35 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         positive = _spread(held(positive), x.shape, "pos_weight")
     inputs = {names[0]: x, names[1]: target}
     inputs |= {name: held(each) for name, each in zip(names[2:], others, strict=True)}
+    if LOSSES[stock.loss].has_variance:
+        inputs["variance"] = _spread(others[0], x.shape, "the variance")
     case = Case(stock.loss, "", options, dtype, inputs | named_inputs(weight=weight, pos_weight=positive), np.ones(1))
     whole, shapes = _answer(stock, case, upstream), {name: np.shape(named[name]) for name in names}
     gradients, budgets = {}, {}
+    aligned = shapes | {name: np.shape(each) for name, each in zip(names[2:], others, strict=True)}
+    aligned[names[0]] = prediction.shape
     for name, output in gradient_names(case.differentiable).items():
-        exact, budget = (np.moveaxis(each, -1, axis) for each in (whole[output].exact, whole[output].budget))
-        exact, budget = _gathered(exact, budget, prediction.shape if name == names[0] else shapes[name], format)
-        gradients[name], budgets[name] = exact.reshape(shapes[name]), budget.reshape(shapes[name])
+        span = whole[output]
+        exact, budget, fragile = (np.moveaxis(each, -1, axis) for each in (span.exact, span.budget, span.fragile))
+        span = gathered(Span(output, exact, budget, fragile), aligned[name], format)
+        gradients[name], budgets[name] = span.exact.reshape(shapes[name]), span.budget.reshape(shapes[name])
     return Expected(whole[VALUE].exact, gradients[names[0]], whole[VALUE].budget, budgets[names[0]], gradients, budgets)
+
+
+def _of_one_array(stock: Stock, options: Options, array: Array, upstream: Any) -> Expected:
+    format = FORMATS[_dtype(array)]
+    inputs = {"prediction": format.round(array)}
+    return _as_expected(
+        stock, Case(stock.loss, "", options.but(pool="batch"), format.name, inputs, np.ones(1)), upstream
+    )
+
+
+def _with_label_sets(stock: Stock, arrays: dict[str, Any]) -> dict[str, Any]:
+    """With a 1 for each label, in place of the framework's own form of target."""
+    columns = max(np.shape(arrays["prediction"])[-1:], default=0)
+    if columns > (most := LOSSES[stock.loss].most_columns):
+        raise ParityError(f"{stock.loss} compares every pair of a row's classes, so it takes at most {most} columns")
+    return ADAPTERS[stock.implementations[0]].received(stock.loss, arrays | {"target": as_array(arrays["target"])})
 
 
 def _pooled(like: str, arrays: dict[str, Any], keywords: Keywords, upstream: Any) -> Expected:
@@ -140,6 +167,17 @@ def _pooled(like: str, arrays: dict[str, Any], keywords: Keywords, upstream: Any
         each.reshape(shape).transpose(np.argsort((*kept, *pooled))) for each in (found.gradient, found.gradient_budget)
     )
     return Expected(found.value, gradient, found.budget, budget, {"prediction": gradient}, {"prediction": budget})
+
+
+def _aligned_variance(variance: Array, shape: tuple[int, ...]) -> Array:
+    """So that it broadcasts to a prediction of this shape. It is one number, or lacks or shares one axis."""
+    if (variance < 0).any():
+        raise ParityError("the variance must not be negative")
+    if variance.shape == shape[:-1]:
+        return variance[..., None]
+    if variance.ndim not in (0, len(shape)):
+        raise ParityError(f"the variance has shape {variance.shape}, which does not fit {shape}")
+    return variance
 
 
 def _require_one_a_row(target: Array, rows: Array) -> None:
@@ -273,16 +311,6 @@ def _same_shape(stock: Stock, prediction: Array, target: Array) -> tuple[Array, 
     return np.broadcast_arrays(prediction, target)
 
 
-def _gathered(gradient: Array, budget: Array, shape: tuple[int, ...], format: Format) -> tuple[Array, Array]:
-    """The gradient of a prediction that was broadcast from this shape, and its budget."""
-    if gradient.shape == shape:
-        return gradient, budget
-    padded = (1,) * (gradient.ndim - len(shape)) + shape
-    axes = tuple(axis for axis, length in enumerate(padded) if length != gradient.shape[axis])
-    rounding = MULTIPLIER * (format.u + format.u_sum * gradient.size / math.prod(shape))
-    return gradient.sum(axes), (budget + rounding * np.abs(gradient)).sum(axes)
-
-
 def _understood(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, Options]:
     """The loss and the options that the keywords ask for. The adapter's own calls say what each keyword means."""
     name, base = candidates[0].name, candidates[0].bases[0]
@@ -310,6 +338,10 @@ def _understood(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, Opt
     constant = own.get("constant")
     if constant is not None and not (constant > 0 or (constant == 0 and base.entry == "variant")):
         raise ParityError(f"{said['constant']} must be positive")
+    if own.get("beta", 0) < 0 and stock.loss == "smooth_l1":
+        raise ParityError("beta must not be negative")
+    if own.get("distance") not in (distances := LOSSES[stock.loss].options.get("distance", [None])):
+        raise ParityError(f"expected takes one of {', '.join(map(repr, distances))} as {said['distance']}")
     precision = "mixed" if keras_class and not keywords.get("dtype") else "plain"
     return stock, Options(form, base.entry, reductions[reduction], smoothing=smoothing, precision=precision).but(**own)
 

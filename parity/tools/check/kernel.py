@@ -28,7 +28,18 @@ from .stock import Stock, arguments, plain_call, stocks
 
 SOFT, PADDING, STRIDES = "soft-targets", "padding", "strides"
 SECOND_BACKWARD = "second-backward"  # an in-place kernel scales the one gradient that it has stored
-OPTIONAL = (SOFT, PADDING, STRIDES, "float32-weights", "float32-targets", *LAYOUTS, *CONTEXTS, *FAMILIES)
+SHARED_VARIANCE = "shared-variance"
+OPTIONAL = (
+    SOFT,
+    PADDING,
+    STRIDES,
+    SHARED_VARIANCE,
+    "float32-weights",
+    "float32-targets",
+    *LAYOUTS,
+    *CONTEXTS,
+    *FAMILIES,
+)
 
 
 def _features(spec: Spec) -> Iterator[str]:
@@ -41,6 +52,8 @@ def _features(spec: Spec) -> Iterator[str]:
         yield SOFT
     if options.ignore is not None:
         yield PADDING
+    if options.variances != "element":
+        yield SHARED_VARIANCE
 
 
 def cannot_be_overwritten(spec: Spec) -> bool:

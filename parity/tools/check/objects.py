@@ -37,7 +37,15 @@ def pins_of(like: Any, pins: Mapping[str, Any]) -> dict[str, Any]:
         if unread := [name for name in keywords if not hasattr(like, name)]:
             raise ParityError(f"`like` is an instance whose {unread[0]} cannot be read: give its class, and `pin`")
         options = {name: getattr(like, name) for name in keywords}
+        if _is_default_distance(options.get("distance_function")):
+            options["distance_function"] = None
     return _joined(pins, {name: value for name, value in options.items() if name not in _NOT_OPTIONS})
+
+
+def _is_default_distance(distance: Any) -> bool:
+    """torch's triplet class makes this module when it is given no distance."""
+    default = _imported("torch.nn.PairwiseDistance")
+    return type(distance) is default and vars(distance) == vars(default())
 
 
 def _joined(pins: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,6 +93,8 @@ def _setting(keyword: str, option: str, value: Any) -> Any:
         if type(value) is not int:
             raise ParityError(f"cannot pin {keyword} to {value!r}: it takes a whole number")
         return value
+    if option == "distance":
+        raise ParityError(f"cannot pin {keyword} to anything but None: use `example`, with a reference of your own")
     if isinstance(value, str) or value < 0 or (option == "smoothing" and value > 1):
         takes = "a number from 0 to 1" if option == "smoothing" else "a number that is not negative"
         raise ParityError(f"cannot pin {keyword} to {value!r}: it takes {takes}")
