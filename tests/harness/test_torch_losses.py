@@ -151,7 +151,7 @@ def takes_distances_for_symmetric(anchor, positive, negative, distance_function=
     ],
 )
 def test_check_passes_a_right_kernel_and_fails_a_wrong_one(like, right, wrong):
-    settings = {"device": "cpu", "dtype": "float32", "family": "ordinary"}
+    settings = {"device": "cpu", "dtype": "float32", "family": "ordinary", "derivative": "gradient"}
     passing, failing = (api.check(kernel, f"torch.nn.{like}", **settings) for kernel in (right, wrong))
     assert passing.ok, passing
     assert not failing.ok
