@@ -6,11 +6,13 @@ import numpy as np
 
 from ...model.case import Case
 from ...model.formats import FORMATS, Array
+from ...model.nonfinite import multiplied, overflowing
 from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules, Terms
 from ...oracles.reduction import backward
 from ..cause import TORCH, UNREDUCED, Remedy, T, X, defect, example
 from ..conventions.gaussian_nll import is_gaussian, least_variance, under_autocast
+from .half import NEARLY_LARGEST
 from .symptoms import as_far_as, in_own_format
 
 FLOAT16 = FORMATS["float16"]
@@ -25,6 +27,13 @@ def _is_abnormal(*steps: Array) -> Array:
     """Whether any of these results is too large for float16, or so small that it loses digits there."""
     sizes = np.abs(np.broadcast_arrays(*steps))
     return np.asarray(((sizes > FLOAT16.largest) | ((sizes > 0) & (sizes < FLOAT16.normal))).any(0))
+
+
+def _total_overflows(variance: Array, part: Array) -> Array:
+    """Flags for one part of a shared variance's gradient, which is added up over the copies by itself."""
+    shared = tuple(axis for axis in range(variance.ndim) if not np.ptp(variance, axis).any()) if variance.size else ()
+    total = part.sum(shared, keepdims=True)
+    return overflowing(np.abs(total) > NEARLY_LARGEST, total)
 
 
 def _steps_in_float16(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -50,6 +59,8 @@ def _steps_in_float16(case: Case, rules: Rules, terms: Terms) -> Terms:
         "prediction": amended(prediction, held(by_error) / slope, half, by_square, 2 * error),
         "variance": amended(spread, held(by_variance) / slope, half, by_square, square, steepness, half * steepness),
     }
+    flags = _total_overflows(variance, by_square) | _total_overflows(variance, -half * steepness)
+    gradients["variance"] = gradients["variance"].allowing(multiplied(flags, slope))
     return Terms(amended(terms.value, value, square, ratio), gradients)
 
 
