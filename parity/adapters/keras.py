@@ -87,6 +87,12 @@ def _axis(spec: Spec) -> int | tuple[int, ...] | None:
     return {"batch": None, "row": options.axis, "sample": SAMPLE_AXES.get(options.layout)}[options.pool]
 
 
+def _has_alpha_by_class(spec: Spec) -> bool:
+    """The sparse focal function takes class weights as its `alpha`, in place of one number."""
+    options = spec.options
+    return (spec.loss, options.entry, options.weights) == ("sparse_categorical_focal", "function", "class")
+
+
 def _own_dtype(spec: Spec) -> bool:
     return spec.dtype != "float32" and spec.options.precision != "mixed"
 
@@ -120,7 +126,8 @@ class Keras(Adapter):
             yield options.activation == "log_softmax", "a log-softmax activation"
             yield options.column and options.layout == "single", "a way to reconcile (N,) and (N,1) by sample"
         if options.entry == "function":
-            yield options.reduction != "none" or options.weights != "none", "reductions and weights in functions"
+            is_weighted = options.weights != "none" and not (_has_alpha_by_class(spec) and not options.get("alpha"))
+            yield options.reduction != "none" or is_weighted, "reductions and weights in functions"
             yield options.precision == "mixed", "a dtype policy for functions"
             reconciles = self.row(spec) not in (BINARY, BINARY_FOCAL) and spec.loss not in ("hinge", "squared_hinge")
             yield options.column and not reconciles, "a way to reconcile (N,) and (N,1) in this function"
@@ -138,6 +145,8 @@ class Keras(Adapter):
 
     def supplied(self, case: Case) -> Case:
         """Keras takes no lengths: every frame counts, and a target ends where its zeros start."""
+        if _has_alpha_by_class(case.spec):
+            return case.but(alpha=1.0)
         return with_every_frame(zero_padded(case)) if LOSSES[case.loss].has_frames else case
 
     def received(self, loss: str, arguments: dict[str, Array]) -> dict[str, Array]:
@@ -148,7 +157,9 @@ class Keras(Adapter):
         return arguments | {"input_lengths": frames, "target_lengths": labels}
 
     def inputs(self, case: Case) -> Inputs:
-        if case.options.weights == "class":  # as `fit(class_weight=...)` passes them
+        if case.options.weights == "class" and not _has_alpha_by_class(
+            case.spec
+        ):  # as `fit(class_weight=...)` passes them
             case = case.but(weight=label_weights(case))
         inputs = super().inputs(case).items()
         return {name: each for name, each in inputs if name not in case.form.integers or name == "target"}
@@ -179,6 +190,7 @@ class Keras(Adapter):
         if options.entry == "function":
             if row is GENERALIZED:  # only its class has a default
                 keywords.setdefault("q", str(Q))
+            keywords |= given(alpha=_has_alpha_by_class(spec) and "weight")
             return Call(f"keras.losses.{row.function}", ("target", prediction), keywords)
         keywords |= given(
             reduction=options.reduction != "mean" and repr(REDUCTIONS[options.reduction]),
