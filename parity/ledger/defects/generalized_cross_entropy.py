@@ -9,7 +9,7 @@ from ...oracles.effect import Effect
 from ...oracles.estimate import Estimate, Rules
 from ...oracles.reduction import label_weights
 from ...oracles.rows import dense_target
-from ..cause import K_TF, KERAS, UNREDUCED, Remedy, defect, example
+from ..cause import K_TF, KERAS, UNREDUCED, Quotation, Remedy, defect, example
 from .symptoms import nan_at, somewhere
 
 LOSS = "generalized_cross_entropy"
@@ -69,6 +69,11 @@ DEFECTS = (
         example(LOSS, [[0.75, 0.25], [0.25, 0.75]], [0, 1], column=True),
         Remedy(K_TF, "keras.losses.CategoricalGeneralizedCrossEntropy()(target[:, 0], prediction)"),
         versions=("keras>=3.10",),
+        quotation=Quotation(
+            "keras.losses.categorical_generalized_cross_entropy",
+            "with shape `[batch_size]` or `[batch_size, 1]`",
+            broken=True,
+        ),
     ),
     defect(
         "generalized-gradient-is-nan",

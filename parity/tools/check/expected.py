@@ -334,6 +334,9 @@ def _understood(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, Opt
     stock, form = _form(candidates, keywords)
     said = {option: keyword for option, keyword in _row(stock).keywords.items() if keyword in keywords}
     apart = ("axis", *LOSSES[stock.loss].optional)
+    for keyword in (keyword for option, keyword in said.items() if option not in apart):
+        if as_array(keywords[keyword]).size != 1:
+            raise ParityError(f"expected takes only one number as {keyword}")
     own = {option: _setting(keywords[keyword]) for option, keyword in said.items() if option not in apart}
     constant = own.get("constant")
     if constant is not None and not (constant > 0 or (constant == 0 and base.entry == "variant")):
