@@ -54,7 +54,7 @@ class Call(NamedTuple):
             loss = written(self.name, (), self.construct)
             if self.parameters:
                 held = ", ".join(f"{name!r}: {value}" for name, value in self.parameters.items())
-                body = f"torch.func.functional_call({loss}, {{{held}}}, ({', '.join(self.arguments)}))"
+                body = f"torch.func.functional_call({loss}, {{{held}}}, ({', '.join(self.arguments)})){self.part}"
                 return f"def forward({', '.join(inputs)}):\n    return {body}\n"
             if not set(self.construct.values()) & set(inputs):
                 head, loss = f"loss = {loss}\n", "loss"

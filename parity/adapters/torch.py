@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.adaptive_softmax import CLUSTERS
 from ..losses.linear_cross_entropy import CHUNK
 from ..model import portable
 from ..model.case import Case, Options, Spec, has_labels
@@ -40,6 +41,7 @@ TABLE: Table = {
     "cross_entropy": CROSS_ENTROPY,
     "linear_cross_entropy": LINEAR._replace(variant=CHUNKED),
     "ctc": CTC._replace(variant=CONCATENATED),
+    "adaptive_softmax": Row("", "AdaptiveLogSoftmaxWithLoss", keywords={"head_bias": "head_bias"}),
     "nll": NLL,
     "sparse_categorical": lambda options: CROSS_ENTROPY if options.form == "logits" else NLL,
     "categorical": CROSS_ENTROPY,
@@ -104,6 +106,25 @@ def _with_own_layer(module: str, keywords: dict[str, str]) -> Call:
     return Call(module, ("hidden", "target"), {}, layer | keywords, parameters=parameters)
 
 
+def _with_own_clusters(module: str, options: Options) -> Call:
+    """As `_with_own_layer`. The result has a part for each of the two reductions."""
+    first_middle, bias = f"len(head_weight) - {CLUSTERS}", options.get("head_bias")
+    first_rare = f"{first_middle} + len(middle_weight)"
+    layers = given(
+        in_features="hidden.shape[1]",
+        n_classes=f"{first_rare} + len(rare_weight)",
+        cutoffs=f"[{first_middle}, {first_rare}]",
+        head_bias=bias,
+        device="'meta'",
+    )
+    parameters = given(**{"head.weight": "head_weight", "head.bias": bias and "head_bias"})
+    for number, cluster in enumerate(("middle", "rare")):
+        parameters[f"tail.{number}.0.weight"] = f"{cluster}_projection"
+        parameters[f"tail.{number}.1.weight"] = f"{cluster}_weight"
+    part = {"none": ".output", "mean": ".loss"}[options.reduction]
+    return Call(module, ("hidden", "target"), {}, layers, parameters=parameters, part=part)
+
+
 class Torch(Adapter):
     name = backend = "torch"
     modules = {"torch": "torch"}
@@ -112,7 +133,8 @@ class Torch(Adapter):
 
     def lacks(self, spec: Spec, versions: Versions) -> Lacks:
         options, loss, row = spec.options, LOSSES[spec.loss], self.row(spec)
-        yield options.entry == "config", "such an entry point"
+        yield options.entry == "config" or (options.entry == "function" and not row.function), "such an entry point"
+        yield loss.has_clusters and options.reduction == "sum", "such a reduction"
         yield options.reduction not in (_reductions(spec) if row.reduces else ["none"]), "such a reduction"
         yield options.weights != "none" and not row.weights, "weights for this loss"
         yield options.column, "a way to reconcile (N,) and (N,1)"
@@ -187,6 +209,8 @@ class Torch(Adapter):
 
     def call(self, spec: Spec) -> Call:
         options, row = spec.options, self.row(spec)
+        if LOSSES[spec.loss].has_clusters:
+            return _with_own_clusters(f"torch.nn.{row.of_class}", options)
         prediction, *others = LOSSES[spec.loss].inputs
         if options.activation != "none":
             prediction += ".sigmoid()" if options.activation == "sigmoid" else f".{options.activation}({options.axis})"

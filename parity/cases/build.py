@@ -12,7 +12,7 @@ from ..losses.loss import Per
 from ..model.case import Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
-from . import fixtures, large, layer, sequences
+from . import clusters, fixtures, large, layer, sequences
 from .domains import values_for, with_sides
 from .draft import CLASS_LOGITS, FAMILIES, VALUES, Draft, Family, kind_of
 from .invalid import SPOILERS
@@ -37,6 +37,8 @@ def suits(family: Family, loss: str, options: Options) -> bool:
         return False
     if family.shape and family.shape[1] > LOSSES[loss].most_columns:
         return False
+    if LOSSES[loss].has_clusters and not clusters.can_take(family):
+        return False
     if LOSSES[loss].head:
         if family.group in ("fixture", "user") or math.prod(family.shape or ()) > layer.MOST_LOGITS:
             return False
@@ -53,7 +55,8 @@ def suits(family: Family, loss: str, options: Options) -> bool:
 
 def resolves(family: Family, loss: str, dtype: str) -> bool:
     """Whether a linear layer's logits keep enough digits in this dtype for a wrong answer to show."""
-    return not LOSSES[loss].head or family.reach * FORMATS[dtype].u < 0.05
+    has_layer = LOSSES[loss].head or LOSSES[loss].has_clusters
+    return not has_layer or family.reach * FORMATS[dtype].u < 0.05
 
 
 def elements(spec: Spec) -> int:
@@ -160,6 +163,8 @@ def _draw(
 
     @cache
     def matrices(target: str, wide: bool) -> dict[str, Array]:
+        if LOSSES[loss].has_clusters:
+            return clusters.cluster_inputs(draft, LOSSES[loss].forms[form])
         if kind == VALUES:
             return values_for(LOSSES[loss].forms[form], draft, lambda other: filled(f"/{other}"), wide)
         draft.random.bit_generator.state = state  # the same draw, whichever kind is asked for first

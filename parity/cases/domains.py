@@ -8,6 +8,7 @@ from ..losses import LOSSES
 from ..losses.loss import SIGNS, Domain, Form, Loss
 from ..model.case import Case
 from ..model.formats import FLOAT32, Array, Format
+from .clusters import uses_every_layer
 from .draft import VALUES, Draft
 from .sequences import flaw
 
@@ -58,6 +59,8 @@ def holds(case: Case) -> bool:
     """Whether a case that was changed since it was drawn is still inside its loss's domains."""
     if LOSSES[case.loss].has_frames:
         return not flaw(case)
+    if LOSSES[case.loss].has_clusters:
+        return uses_every_layer(case)
     case, inputs = case.broadcast, case.form.inputs
     plain = {name: each.domain for name, each in inputs.items() if each.domain.kind == VALUES and name in case.inputs}
     arrays = ((domain, np.moveaxis(case.inputs[name], case.options.axis, -1)) for name, domain in plain.items())

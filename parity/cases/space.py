@@ -124,6 +124,8 @@ def coherent(loss: str, options: Options) -> bool:
         or (options.wide == "targets" and "target" not in LOSSES[loss].inputs)
         or (options.wide == "targets" and (labelled or options.target_dtype != "natural"))
         or (options.wide == "targets" and (LOSSES[loss].has_frames or LOSSES[loss].has_label_sets))
+        or (options.wide == "targets" and LOSSES[loss].has_clusters)
+        or (storage.layout_of(options.storage, "target") == "expanded" and LOSSES[loss].has_clusters)  # one cluster
         or (options.constant == 0 and options.entry != "variant")  # smooth L1 alone is defined there
         or (options.ignore is not None and not labelled)
         or (options.column and not (labelled or single))

@@ -157,6 +157,11 @@ class Loss:
         return self.by_row and self.target == SIGNS.kind
 
     @cached_property
+    def has_clusters(self) -> bool:
+        """Whether it is the adaptive softmax, whose classes are shared out among several layers."""
+        return "head_weight" in self.inputs
+
+    @cached_property
     def has_label_sets(self) -> bool:
         return self.target == LABEL_SETS.kind
 

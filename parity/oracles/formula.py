@@ -14,6 +14,7 @@ from ..model.formats import FLOAT32, Array
 from ..worker.outputs import GRADIENT, VALUE, gradient_names
 from .blocks import blocks, in_parallel, is_split
 from .broadcasting import with_shared_variance
+from .clusters import through_clusters
 from .effect import Effect
 from .estimate import MULTIPLIER, Estimate, Rules, Terms
 from .expectation import ArrayType, Expectation, Span
@@ -120,6 +121,9 @@ def terms_of(case: Case, rules: Rules, effects: Sequence[Effect]) -> Terms:
 
 def _evaluated(effects: Sequence[Effect], block: Case) -> _Block:
     case, rules = ruled(block.head, effects)
+    if LOSSES[case.loss].has_clusters:
+        whole = through_clusters(case, rules)
+        return _Block(case, rules, weighted(case, rules, whole.value), dict(whole.gradients))
     terms, has_layer = terms_of(case, rules, effects), bool(LOSSES[block.loss].head)
     terms = blurred(block, case, rules, terms) if has_layer else terms
     gradients = {name: _gradient(effects, case, rules, local) for name, local in terms.gradients.items()}

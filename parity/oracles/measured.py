@@ -23,7 +23,9 @@ LEAST_NUDGE = 1e-150  # whose square float64 still holds
 
 
 @np.errstate(all="ignore")
-def measured(evaluate: Evaluate, inputs: Arrays, nudged: Collection[str], rules: Rules) -> dict[str, Estimate]:
+def measured(
+    evaluate: Evaluate, inputs: Arrays, nudged: Collection[str], rules: Rules, has_kinks: bool = True
+) -> dict[str, Estimate]:
     """Each output's exact value and error unit. Only the inputs named in `nudged` may be moved."""
     format = rules.format
     nudge = (HALF_NUDGE if format.half else NUDGE) * format.u
@@ -37,7 +39,7 @@ def measured(evaluate: Evaluate, inputs: Arrays, nudged: Collection[str], rules:
         low, high = intervals[name]
         centre = value if name == VALUE else _between_slopes(value, low, high, format)
         reach = np.nan_to_num(np.maximum(high - centre, centre - low), posinf=0)
-        if value.size and value.ndim > exact[VALUE][0].ndim:
+        if has_kinks and value.size and value.ndim > exact[VALUE][0].ndim:
             reach += _shares_a_kink(value, low, high) * 4 * nudge * _steepest(intervals)
         error = SPARE * reach + OWN_ROUNDING * own[name] * nudge / FLOAT32.u
         estimates[name] = Estimate(centre, error / MULTIPLIER + rules.u * np.abs(centre))

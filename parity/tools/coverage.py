@@ -52,7 +52,6 @@ EXCLUDED = (
 
 # These are losses, and no run says anything about them. Each reason is what the loss is.
 MISSING = (
-    Unchecked("adaptive softmax", ("torch.nn.AdaptiveLogSoftmaxWithLoss",)),
     Unchecked("circle loss", _in("keras.losses", "Circle circle")),
     Unchecked("cosine distance", ("optax.losses.cosine_distance",)),
     Unchecked(
