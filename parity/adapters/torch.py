@@ -149,7 +149,7 @@ class Torch(Adapter):
         yield spec.loss in ("cosine_embedding", *MULTI_MARGINS) and is_deep, "more than two axes"
         yield options.variances == "scalar" and versions.meet("torch<2.6"), "a number as the variance"
         shared_by_rows = options.variances == "class" and options.layout != "vector"
-        yield shared_by_rows and versions.meet("torch<2.8"), "a variance that the rows share"
+        yield shared_by_rows and versions.meet("torch<2.10"), "a variance that the rows share"
         yield options.precision == "x64", "such a switch"
         on_probabilities = loss.over_classes and options.form == "probs"
         yield on_probabilities and options.activation != "none", "a cross-entropy on probabilities"

@@ -20,7 +20,8 @@ def test_a_thousandth_too_much_fails(pool, need, loss, implementation):
     need(implementation)
     adapter, versions = ADAPTERS[implementation], pool.versions(implementation)
     judge = Judge.of(implementation, versions, "eager", "cpu")
-    rows = [row for row in plain_rows(loss) if (row.entry, row.reduction) == ("function", "none")]
+    entry = "class" if LOSSES[loss].has_clusters else "function"  # the adaptive softmax has no function
+    rows = [row for row in plain_rows(loss) if (row.entry, row.reduction) == (entry, "none")]
     specs = [Spec(loss, "ordinary", row, "float32") for row in rows]
     if not (specs := [spec for spec in specs if not adapter.unsupported(spec, versions)]):
         pytest.skip("it lacks this loss")

@@ -51,7 +51,7 @@ DEFECTS = (
         Effect(rows=_padding_as_first_class),
         example("multilabel_margin", [[1, 0.5, 3]], [[0, 0, 1]], **UNREDUCED),
         Remedy(TORCH, f"torch.compiler.disable({_LOSS})(prediction, target, reduction='none')"),
-        versions=("torch>=2.1,<2.16",),
+        versions=("torch>=2.1,<2.14",),
         modes=("compiled",),
     ),
 )
