@@ -12,14 +12,14 @@ from .draft import Draft, Family
 
 # No two axes of a weight have one length, so code that confuses them is wrong.
 LENGTHS = {"classes": 6, "middle features": 4, "middle classes": 8, "rare features": 3, "rare classes": 9}
-MOST_ELEMENTS = 10_000
+LONGEST = 300  # rows or features. A measured budget does not hold for a longer product in every order of summation.
 
 
 def can_take(family: Family) -> bool:
     """It needs a row for the head and for each cluster."""
-    rows, _ = shape = family.shape or (math.inf, 0)
-    is_drawn = family.group not in ("fixture", "user")
-    return is_drawn and (not family.shape or (rows > CLUSTERS and math.prod(shape) <= MOST_ELEMENTS))
+    if family.group in ("fixture", "user"):
+        return False
+    return not family.shape or (family.shape[0] > CLUSTERS and max(family.shape) <= LONGEST)
 
 
 def _ends(lengths: dict[str, int]) -> Array:
