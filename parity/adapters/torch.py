@@ -164,6 +164,8 @@ class Torch(Adapter):
             return "a sum or mean of no rows, for which it returns uninitialised memory"
         if spec.loss == "gaussian_nll" and spec.options.variances != "scalar" and mode == "compiled":
             return "a way to compile its test for negative variances"
+        if LOSSES[spec.loss].has_clusters and mode == "compiled":
+            return "a way to compile its choice of rows for each cluster"
         has_one_weight = spec.options.weights == "class" and layout_of(spec.options.storage, "weight") == "expanded"
         if spec.loss == "multi_margin" and has_one_weight and device == "cpu" and versions.meet("torch<2.1"):
             return "expanded class weights, beyond which it reads other memory"
