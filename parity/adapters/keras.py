@@ -137,8 +137,11 @@ class Keras(Adapter):
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
         casts = spec.options.precision == "mixed" and versions.meet("keras>=3")  # to float32
-        has_kernel = self.backend == "tensorflow" and self.row(spec) is SPARSE
-        return lacks_sparse_kernel(spec, mode, device) if has_kernel and not casts else ""
+        if self.backend != "tensorflow" or casts:
+            return ""
+        if spec.loss in ("log_cosh", "circle") and (spec.dtype, device) == ("bfloat16", "cuda") and mode != "compiled":
+            return "a bfloat16 GPU kernel for softplus"
+        return lacks_sparse_kernel(spec, mode, device) if self.row(spec) is SPARSE else ""
 
     def native(self, loss: str, options: Options) -> bool:
         return loss not in ("cross_entropy", "nll")
