@@ -17,7 +17,7 @@ from parity.ledger.cause import Kind
 from parity.ledger.verified import VERIFIED
 from parity.model.case import Check
 from parity.tools.explain.guesses import SEARCHED
-from parity.tools.repro import BRIEF, literal
+from parity.tools.repro import BRIEF, further_code, literal
 from parity.worker.wire import UNTENSORED, Outcome, Output
 
 PAGE = Path(__file__).with_name("differences.md")
@@ -51,7 +51,10 @@ def brief(array, digits=4):
 def told(outcome, case):
     value, gradient, dtype = outcome.value, outcome.gradient, outcome.outputs["value"].dtype
     kind = f" ({dtype})" * (dtype != case.dtype)
-    return f"`{brief(value, 11 if case.dtype == 'float64' else 4)}`{kind} | `{brief(gradient)}`"
+    usual = 1 + len(case.differentiable)
+    further = "".join(f"; {name}: `{brief(each.array)}`" for name, each in list(outcome.outputs.items())[usual:])
+    further = further if case.options.is_further else ""
+    return f"`{brief(value, 11 if case.dtype == 'float64' else 4)}`{kind} | `{brief(gradient)}`{further}"
 
 
 def answers(pool, entry):
@@ -89,6 +92,8 @@ def snippet(implementation, case, code=""):
     lines = [setting, *(f"{name} = {tensor(*each, adapter.backend)}" for name, each in inputs.items())]
     if code:
         lines.append(f"print({code})")
+    elif case.options.is_further:
+        lines += [adapter.source(case.spec, list(inputs)), further_code(adapter, case) + "print(further)"]
     else:
         *head, body = re.split(r"def forward.*\n", adapter.source(case.spec, list(inputs)))
         body = re.sub(r"return (.*)", r"print(\1)", textwrap.dedent(body)).replace("(device,", "('cpu',").rstrip()

@@ -8,7 +8,9 @@ from ..model.case import Case, Options, Spec, has_labels
 from ..model.formats import Array
 from ..model.versions import Versions
 from ..oracles.reduction import label_weights
+from ..worker.outputs import OTHER_INPUTS
 from .base import JAX_FLOAT64, Adapter, Call, Inputs, Lacks, given, lacks_sparse_kernel, training, written
+from .further import lacks_in_torch
 from .sequences import lengths_before, with_every_frame, zero_padded
 from .table import Row, Table, taking
 
@@ -108,6 +110,7 @@ class Keras(Adapter):
     def lacks(self, spec: Spec, versions: Versions) -> Lacks:
         options, sparse = spec.options, self.row(spec) is SPARSE
         yield self.backend != "tensorflow" and versions.meet("keras<3"), "this backend"
+        yield from lacks_in_torch(spec, "") if self.backend == "torch" else ()
         yield options.pos_weight, "a weight for positives"
         takes_labels = self.row(spec) in (SPARSE, SPARSE_FOCAL, GENERALIZED)
         yield has_labels(spec.loss, options) and not takes_labels, "labels for this loss"
@@ -115,6 +118,7 @@ class Keras(Adapter):
         yield options.weights == "class" and not takes_labels, "class weights without labels"
         column_of_batch = options.layout == "matrix" or not options.column
         yield self.row(spec) is GENERALIZED and not column_of_batch, "a column of labels beside other than a matrix"
+        yield options.weights == "class" and options.derivative == OTHER_INPUTS, "a gradient for class weights"
         yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
         yield options.reduction in ("count_mean", "weighted_mean") and versions.meet("keras<3.7"), "such a reduction"
         yield sparse and options.smoothing and versions.meet("keras<3.16"), "label smoothing for the sparse loss"

@@ -28,6 +28,7 @@ class NumPy(Adapter):
         yield LOSSES[spec.loss].summed and options.weights == "class", "class weights for this loss"
         yield options.typed != "usual" or options.wide != "none", "a rule for mixing types"
         yield options.target == "log", "logarithms as targets"
+        yield options.is_further, "further derivatives"
         yield options.precision != "plain", "mixed precision"
 
     def native(self, loss: str, options: Options) -> bool:

@@ -44,7 +44,10 @@ class TfNn(Adapter):
         yield LOSSES[spec.loss].has_frames and spec.dtype == "float64", "float64 for CTC"
         yield LOSSES[spec.loss].pools and options.pool != "batch", "an axis for this loss"
         taken = ("form", "layout", "target", "target_dtype", "pos_weight", "own", "typed", "wide", "pool")
-        yield options != Options(**{name: getattr(options, name) for name in taken}), "this option"
+        yield (
+            options != Options(derivative=options.derivative, **{name: getattr(options, name) for name in taken}),
+            "this option",
+        )
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
         return lacks_sparse_kernel(spec, mode, device)

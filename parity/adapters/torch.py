@@ -11,6 +11,7 @@ from ..model.formats import FORMATS, Array
 from ..model.versions import Versions
 from ..worker.storage import layout_of
 from .base import UNTENSORED, Adapter, Call, Inputs, Lacks, given, training
+from .further import lacks_in_torch
 from .label_lists import as_lists, from_lists
 from .sequences import in_rows
 from .table import Row, Table, taking
@@ -135,6 +136,8 @@ class Torch(Adapter):
         options, loss, row = spec.options, LOSSES[spec.loss], self.row(spec)
         yield options.entry == "config" or (options.entry == "function" and not row.function), "such an entry point"
         yield loss.has_clusters and options.reduction == "sum", "such a reduction"
+        on_labels = loss.over_classes and has_labels(spec.loss, options)  # which all end in nll_loss
+        yield from lacks_in_torch(spec, "nll_loss" if on_labels else row.function)
         yield options.reduction not in (_reductions(spec) if row.reduces else ["none"]), "such a reduction"
         yield options.weights != "none" and not row.weights, "weights for this loss"
         yield options.column, "a way to reconcile (N,) and (N,1)"

@@ -5,8 +5,9 @@ from typing import Any
 
 from ..losses import LOSSES
 from ..losses.loss import Per
-from ..model.case import DEFAULTS, SHARED, Options, has_labels
+from ..model.case import DEFAULTS, SHARED, Options, has_labels, other_inputs
 from ..worker import storage
+from ..worker.outputs import FURTHER, OTHER_INPUTS
 from .shapes import axes
 
 HALF = ("float16", "bfloat16")
@@ -51,6 +52,7 @@ def edges(loss: str) -> dict[str, tuple[Any, ...]]:
         **stated.edges,
         "layout": ("grid",),
         "weights": ("element",) if stated.per is Per.ELEMENT else (),
+        "derivative": FURTHER,
         "typed": TYPES,
         "wide": ("weights", "targets"),
         "storage": tuple(layout + array for layout in storage.LAYOUTS for array in arrays),
@@ -105,6 +107,17 @@ def _can_pool(options: Options) -> bool:
     return options.axis == -1 and axes(options.layout) > 1 and not (by_row and axes(options.layout) > 2)
 
 
+def _takes_further(loss: str, options: Options) -> bool:
+    """Whether the reference gives further derivatives for such a call."""
+    by_class = ("class",) if LOSSES[loss].over_classes else ()
+    varied = ("form", "entry", "reduction", "target", "weights", "pos_weight", "ignore", "smoothing", "own", "pool")
+    return (
+        options == Options(derivative=options.derivative, **{name: getattr(options, name) for name in varied})
+        and options.weights in ("none", "row", *by_class, *edges(loss)["weights"])
+        and (options.derivative != OTHER_INPUTS or (options.pool == "row" and bool(other_inputs(loss, options))))
+    )
+
+
 def coherent(loss: str, options: Options) -> bool:
     """Whether the options mean anything together."""
     labelled, vector = has_labels(loss, options), options.layout == "vector"
@@ -117,6 +130,7 @@ def coherent(loss: str, options: Options) -> bool:
     retyped = {"int": numbers or weighted, "float": weighted, "tensor": numbers}
     return not (
         (options.typed != "usual" and not retyped.get(options.typed, numbers or weighted or options.ignore is not None))
+        or (options.is_further and not _takes_further(loss, options))
         or (options.wide == "weights" and not weighted)
         or (options.layout != "matrix" and LOSSES[loss].axes)
         or (options.pool != "row" and not _can_pool(options))
@@ -139,6 +153,8 @@ def coherent(loss: str, options: Options) -> bool:
 
 
 def dtypes(options: Options) -> tuple[str, ...]:
+    if options.is_further:
+        return ("float32",)
     # In half precision the rounding of an activation's output swamps the loss.
     usable = PRECISION_DTYPES[options.precision] if options.wide == "none" else HALF
     return usable if options.activation == "none" else tuple(name for name in usable if name not in HALF)

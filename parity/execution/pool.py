@@ -10,7 +10,9 @@ from ..adapters import ADAPTERS
 from ..adapters.base import Host, Inputs, carried
 from ..errors import ParityError
 from ..model.case import Case, Spec
+from ..model.tangents import tangents
 from ..model.versions import Versions
+from ..worker.outputs import tangent_of
 from ..worker.wire import Mode, Outcome, Request, pack
 from .allowance import Allowance
 from .guard import Guard
@@ -148,10 +150,11 @@ class Pool:
             program = Program(f"def forward({', '.join(inputs)}):\n    return {code}\n", *adapter.settings(spec))
         else:
             program = self.program(implementation, spec, inputs)
+        inputs |= {tangent_of(name): (each, case.dtype) for name, each in tangents(case).items()}
         return Request(
             program.source,
             {name: pack(carried(array, dtype), dtype, folder) for name, (array, dtype) in inputs.items()},
-            case.differentiable,
+            case.differentiable + case.other_inputs,
             mode,
             case.upstream.tolist(),
             case.memory,
@@ -159,6 +162,7 @@ class Pool:
             program.teardown,
             pipeline=spec.family == "pipeline",
             repeat=repeat,
+            derivative=case.options.derivative,
             contexts=adapter.contexts(spec, mode),
         )
 

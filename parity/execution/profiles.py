@@ -19,6 +19,7 @@ from ..model.case import Options, Spec, has_labels, spell
 from ..model.formats import FORMATS
 from ..model.versions import NEWEST
 from ..worker.wire import Mode
+from . import further
 from .lots import LOTS, by_lot, lot, meeting_each_value
 from .thinning import THOROUGH, is_always_eager, is_compiled, is_for_jax, thinned
 
@@ -80,7 +81,7 @@ def _families(*groups: str) -> list[str]:
 def profile(loss: str, full: bool) -> list[Planned]:
     crossed = partial(_crossed, families=_families("crossed"))
     cases = _gathered((crossed, _in_each_dtype, _edges, _shaped, _sized_with_options, specials), loss, full)
-    return cases if full or loss in THOROUGH else _few(cases)
+    return (cases if full or loss in THOROUGH else _few(cases)) + _gathered([_further], loss, full)
 
 
 def _few(cases: Sequence[Planned]) -> list[Planned]:
@@ -324,6 +325,12 @@ def _sized_with_options(loss: str, full: bool) -> Iterator[Planned]:
     for family, options in product(("batch", "wide-32771", "spiked-4099"), (rich, *weighted, *deep)):
         if space.coherent(loss, options) and takes(family, loss, options, "float32"):
             yield Planned(Spec(loss, family, options, "float32"), on_jax=family == "batch" and options == rich)
+
+
+def _further(loss: str, full: bool) -> Iterator[Planned]:
+    for options, families in further.calls(loss, full):
+        if space.coherent(loss, options):
+            yield from map(Planned, _cases(loss, families, [options], ["float32"]))
 
 
 def specials(loss: str, full: bool) -> Iterator[Planned]:

@@ -10,7 +10,7 @@ from ..ledger.cause import Cause
 from ..model.case import Case
 from ..oracles.blocks import blocks
 from ..oracles.expectation import Expectation
-from ..oracles.formula import expect
+from ..oracles.further import expect
 
 Causes = tuple[Cause, ...]
 Restate = Callable[[Case], Case] | None

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..errors import ParityError
 from ..losses import LOSSES
-from ..losses.loss import Form
+from ..losses.loss import LABEL_SETS, SIGNS, Form, Role
 from ..losses.pooling import pooled_shape
+from ..worker.outputs import GRADIENT, OTHER_INPUTS
 from ..worker.wire import Mode
 from .formats import FORMATS, Array, Format
 from .products import product
@@ -45,6 +46,7 @@ class Options(NamedTuple):
     storage: str = "contiguous"
     pool: str = "row"
     variances: str = "element"
+    derivative: str = GRADIENT
 
     @property
     def axis(self) -> int:
@@ -54,6 +56,11 @@ class Options(NamedTuple):
     @property
     def mean(self) -> bool:
         return self.reduction.endswith("mean")
+
+    @property
+    def is_further(self) -> bool:
+        """Whether derivatives beyond the usual gradients are checked too."""
+        return self.derivative != GRADIENT
 
     @property
     def constant(self) -> Any:
@@ -113,6 +120,15 @@ def _setting(text: str) -> Setting:
 def has_labels(loss: str, options: Options) -> bool:
     """Whether the targets are class numbers."""
     return LOSSES[loss].target == "labels" and options.target == "hard"
+
+
+def other_inputs(loss: str, options: Options) -> tuple[str, ...]:
+    """The floating inputs that have no usual gradient. Signs and classes are left out, since they cannot move."""
+    target = LOSSES[loss].forms[options.form].inputs.get("target")
+    is_fixed = target and target.role is Role.FIXED and target.domain.kind not in (SIGNS.kind, LABEL_SETS.kind)
+    is_distribution = LOSSES[loss].over_classes and not has_labels(loss, options)
+    has = {"target": is_fixed or is_distribution, "weight": options.weights != "none", "pos_weight": options.pos_weight}
+    return tuple(name for name in has if has[name])
 
 
 class Spec(NamedTuple):
@@ -187,6 +203,11 @@ class Case(NamedTuple):
         if self.options.variances == "element":
             return self
         return self.but(variance=np.broadcast_to(self.aligned_variance, self.prediction.shape), variances="element")
+
+    @property
+    def other_inputs(self) -> tuple[str, ...]:
+        """Those whose gradients are checked besides."""
+        return other_inputs(self.loss, self.options) if self.options.derivative == OTHER_INPUTS else ()
 
     @property
     def pooled(self) -> Case:

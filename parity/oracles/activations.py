@@ -67,7 +67,7 @@ ACTIVATIONS = {"softmax": softmax, "log_softmax": log_softmax, "sigmoid": sigmoi
 def activated(name: str, x: Array, rules: Rules) -> Activated:
     """Near 0 and 1, how an output is rounded decides the loss, so no budget could stand for `rounds_activation`."""
     result = ACTIVATIONS[name](x, rules)
-    if not rules.rounds_activation:
+    if not rules.rounds_activation or rules.exact_only:
         return result
     p, arithmetic = result.output.exact, FLOAT32 if rules.format.half else rules.format
     if name == "softmax":  # the likeliest class gets 1 / sum(exp(x - max))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..model.case import Case
 from .estimate import Estimate, Rules, Terms
 
+Estimates = dict[str, Estimate]  # by output
 Amendment = Callable[[Case, Rules, Estimate], Estimate]
 
 
@@ -33,6 +34,7 @@ class Effect:
     rows: Callable[[Case, Rules, Terms], Terms] | None = None  # before reduction, classes last
     value: Amendment | None = None  # after reduction
     gradient: Amendment | None = None  # after reduction, classes last
+    further: Callable[[Case, Rules, Estimates], Estimates] | None = None  # the derivatives beyond the gradients
     dtype: str | None = None  # of the value
     raises: Raises | None = None
 

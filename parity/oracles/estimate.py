@@ -84,6 +84,7 @@ class Rules(NamedTuple):
     factor: float = 1.0
     lost_over_rows: float = 0.0  # the share of its terms that a layer's gradient may lose, beyond a float32 sum
     value_only: bool = False  # the caller reads no gradient, so those need not be right
+    exact_only: bool = False  # the caller takes slopes, so no unit is measured and no rounding is followed
     bounds_sums: bool = True  # whether a unit includes the worst error of a sum, or leaves that to the caller
 
     # The reference works in float64, so its own rounding counts as well.

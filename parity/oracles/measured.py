@@ -31,6 +31,8 @@ def measured(
     nudge = (HALF_NUDGE if format.half else NUDGE) * format.u
     input_nudge = NUDGE * format.u_sum  # no implementation rounds an input again to half precision
     exact = evaluate({name: each[None] for name, each in inputs.items()}, 0)
+    if rules.exact_only:
+        return {name: Estimate(value, np.zeros_like(value)) for name, (value,) in exact.items()}
     up, down = (evaluate(_draws(inputs, nudged, way * input_nudge, format), way * nudge) for way in (1, -1))
     own = _own_rounding(evaluate, _draws(inputs, nudged, 2.0**-12, format), format)
     intervals = {name: _interval(each[0], np.concatenate((up[name], down[name]))) for name, each in exact.items()}

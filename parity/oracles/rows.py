@@ -84,7 +84,7 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
     evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
     floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
     estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, form.continuous, rules).items()}
-    if formula in SLOPES:
+    if formula in SLOPES and not rules.exact_only:
         slopes = SLOPES[formula](**inputs, rules=rules, **_keywords(case))
         estimates["prediction"] = across_ties(estimates["prediction"], slopes, inputs["target"], rules)
     return Terms(estimates.pop(VALUE), estimates)

@@ -50,6 +50,7 @@ def _option_traits(options: Options) -> tuple[str, ...]:
         "activation",
         "precision",
         *dict(options.own),
+        "derivative",
         "typed",
         "storage",
     )

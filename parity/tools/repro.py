@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from ..adapters.base import carried
+from ..adapters.base import Adapter, carried
 from ..cases.large import is_large
 from ..errors import ParityError
 from ..execution.plan import case_for
@@ -18,20 +18,22 @@ from ..execution.pool import Pool
 from ..judging import bias
 from ..judging.observation import Observation
 from ..ledger import CAUSES
-from ..model.case import Check
+from ..model.case import Case, Check
 from ..model.formats import Array
 from ..model.nonfinite import MINUS_INF, NAN, PLUS_INF, flags_of
+from ..model.tangents import tangents
 from ..oracles.comparison import passes, usage
 from ..oracles.expectation import Expectation, Span
 from ..report.model import printable
 from ..runs.record import WRONG
-from ..worker.outputs import VALUE, gradient_names
+from ..worker.outputs import VALUE, gradient_names, gradient_of, product_names
 from ..worker.storage import CONTIGUOUS, layout_of, placement
 from ..worker.wire import UNTENSORED, UPSTREAM
 from .helpers import helpers
 from .trial import Trial
 
 BRIEF = 64  # elements that are written out
+TEMPLATES = Environment(loader=PackageLoader("parity.report"), trim_blocks=True, keep_trailing_newline=True)
 
 
 def script(pool: Pool, check: Check, seed: int = 0, whole: bool = False) -> str:
@@ -58,8 +60,7 @@ def script(pool: Pool, check: Check, seed: int = 0, whole: bool = False) -> str:
             upstream_place = placement(np.resize(case.upstream, expectation.types[VALUE].shape), layout)
     program = pool.program(name, case.spec, inputs)
     notes = [CAUSES[entry].summary for entry in result.defects or result.conventions * (result.verdict == "by_design")]
-    templates = Environment(loader=PackageLoader("parity.report"), trim_blocks=True, keep_trailing_newline=True)
-    return templates.get_template("repro.py.jinja").render(
+    return TEMPLATES.get_template("repro.py.jinja").render(
         comments=[check.id, *textwrap.wrap(printable(" ".join([f"{result.verdict}.", *notes])), 110)],
         requirements=json.dumps(versions.pins() + ["autograd"] * (name == "numpy") + ["scipy"] * (name == "keras-jax")),
         adapter=adapter,
@@ -73,9 +74,24 @@ def script(pool: Pool, check: Check, seed: int = 0, whole: bool = False) -> str:
         upstream_place=upstream_place,
         unchanged=any(name != UPSTREAM for name in result.seen.modified),
         gradient_names=gradient_names(case.differentiable),
+        further=further_code(adapter, adapter.supplied(case)) if case.options.is_further else "",
         expected=expected,
         allowed_bias=bias.allowed_in(case, expectation) if expectation and leans else 0,
         judging=_judging(leans),
+    )
+
+
+def further_code(adapter: Adapter, case: Case) -> str:
+    """Statements that put a case's further derivatives in the dictionary `further`, given `forward` and its inputs."""
+    kind = case.options.derivative
+    return TEMPLATES.get_template("further.py.jinja").render(
+        backend=adapter.backend,
+        kind=kind,
+        arguments=list(adapter.inputs(case)),
+        names=case.other_inputs or case.differentiable,
+        tangents=[literal(carried(each, case.dtype)) for each in tangents(case).values()],
+        upstream=case.upstream.tolist(),
+        outputs=list(map(gradient_of, case.other_inputs)) or product_names(kind, case.differentiable),
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from .blame import where
-from .outputs import VALUE, gradient_names
+from .outputs import FORWARD, SECOND, VALUE, gradient_names
+from .products import with_every_product
 from .runtime import Evaluate, Runtime, without_gradients
 from .storage import layout_of
 from .wire import UNTENSORED, UPSTREAM, Outcome, Output, Request, unpack
@@ -72,7 +73,8 @@ class Caller:
 
     def _gradients(self, request: Request, gradients: dict[str, Any]) -> dict[str, Any]:
         """By the names of their outputs."""
-        return {output: gradients[name] for name, output in gradient_names(request.differentiable).items()}
+        named = {output: gradients[name] for name, output in gradient_names(request.differentiable).items()}
+        return named | {name: each for name, each in gradients.items() if name not in request.differentiable}
 
     def _input(self, request: Request, name: str, array: Any) -> Any:
         dtype = request.inputs[name]["dtype"]
@@ -87,7 +89,7 @@ class Caller:
 
     def _prepare(self, request: Request) -> Prepared:
         types = request.mode != "eager" and [(each["shape"], each["dtype"]) for each in request.inputs.values()]
-        key = request.source, request.differentiable, request.setup, request.mode, types
+        key = request.source, request.differentiable, request.derivative, request.setup, request.mode, types
         if self._prepared is None or self._prepared.key != key:
             program = {"np": np, **self.namespace}
             if request.pipeline:
@@ -106,6 +108,8 @@ class Caller:
             return without_gradients(forward)
         if request.pipeline:
             return trained
+        if request.derivative in (SECOND, FORWARD):
+            return with_every_product(self.runtime, forward, request.differentiable, request.derivative)
         return self.runtime.differentiate(forward, request.differentiable, request.mode)
 
 

@@ -58,6 +58,7 @@ class Request(NamedTuple):
     teardown: str = ""  # statements that restore it
     pipeline: bool = False  # forward() gives the gradient too
     repeat: bool = False
+    derivative: str = GRADIENT  # for a second or forward one, the tangents are among the inputs
     contexts: tuple[str, ...] = ()  # other ways in which to make the same call
     order: dict[str, Any] = {}  # for a user's function and reference, the fields of an `Order`
     timed: bool = False  # its outcome's seconds must not include compiling

@@ -127,6 +127,7 @@ def assert_only_the_claim_passes(judge, subject, entries):
 @cache
 def general_cases():
     specs = [case.spec for case in planned(Selection()) if not case.spec.family.startswith(("example-", "pipeline"))]
+    specs = [spec for spec in specs if not spec.options.is_further]  # test_further.py has those
     small = [spec for spec in specs if elements(spec) < 100]
     wide = [spec for spec in specs if spec.dtype.endswith("16") and 100 <= elements(spec) < 20_000]
     cases = map(case_for, small[::7] + wide[::7])

@@ -1,19 +1,23 @@
 """Defects of the cosine similarity."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import autograd.numpy as traced
 import numpy as np
 
 from ...losses.steps import norm
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
 from ...model.nonfinite import NAN, multiplied, overflowing, together
-from ...oracles.effect import Effect
+from ...oracles.effect import Effect, Estimates, ruling
 from ...oracles.estimate import Estimate, Rules, Terms, total
+from ...oracles.further import further_outputs
 from ...oracles.reduction import backward
 from ...oracles.rows import classes_last
+from ...worker.outputs import FORWARD, SECOND
 from ..cause import K_JAX, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Quotation, Remedy, defect, example
 from ..conventions.cosine import TORCH_EPSILON, cosine, has_row_below
 from ..conventions.probabilities import EPSILON
@@ -148,6 +152,19 @@ def _floor_ignored(of_squares: bool, side: _Side, slopes: Array, rules: Rules, g
     return gradient.where(floored, gradient.exact - radial, gradient.unit + error, gradient.fragile)
 
 
+def _further_with_floor_ignored(case: Case, _: Rules, further: Estimates) -> Estimates:
+    """Forward mode sees the floor. A second backward pass sees a length that a constant makes up to the floor."""
+    if case.options.derivative != SECOND:
+        return further_outputs(case) if case.options.derivative == FORWARD else further
+    shortfalls = [np.maximum(_floor(case) - norm(case.inputs[name]), 0) for name in case.differentiable]
+
+    def similarity(prediction: Array, target: Array, eps: float = 0.0) -> Array:
+        lengths = (norm(prediction) + shortfalls[0]) * (norm(target) + shortfalls[1])
+        return traced.sum(prediction * target, axis=-1) / lengths
+
+    return further_outputs(case, [ruling(formula=similarity)])
+
+
 def _reaches_torch_floor(case: Case) -> bool:
     return has_row_below(case, _floor(case) or TORCH_EPSILON)
 
@@ -174,7 +191,7 @@ DEFECTS = (
         "A row shorter than `eps` gets a gradient that is not the value's: the floor is applied without autograd.",
         (TORCH,),
         _reaches_torch_floor,
-        _each_side(partial(_floor_ignored, False)),
+        replace(_each_side(partial(_floor_ignored, False)), further=_further_with_floor_ignored),
         _example([3e-9, 4e-9], [1, 0], "float32"),
         _NORMALISED,
         versions=("torch>=2.1",),

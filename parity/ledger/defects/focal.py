@@ -86,6 +86,17 @@ def _with_rounded_reciprocals(case: Case, _: Rules, terms: Terms) -> Terms:
     return terms.but(gradient=terms.gradient.widened(errors * (_probability(case) + _is_subnormal(case))))
 
 
+def _is_soft(case: Case) -> Array:
+    return ~np.isin(dense_target(case), (0, 1)) & (np.abs(scores(case)) > 8)
+
+
+def _with_rounded_factor(case: Case, rules: Rules, terms: Terms) -> Terms:
+    """The factor's logarithm is a sum in which two terms of the logit's size cancel."""
+    lost = np.expm1(np.minimum(2 * rules.u * _gamma(case) * np.nan_to_num(np.abs(scores(case)), posinf=0), 1))
+    value, gradient = (each.widened(_is_soft(case) * lost * abs(each.exact)) for each in (terms.value, terms.gradient))
+    return terms.but(value, gradient)
+
+
 def _infinite(case: Case) -> Array:
     return np.asarray(np.isinf(scores(case)))
 
@@ -137,6 +148,21 @@ DEFECTS = (
         ),
         versions=("optax>=0.2.2,<0.2.6",),
         link="https://github.com/google-deepmind/optax/pull/1346",
+    ),
+    defect(
+        "sigmoid-focal-factor-cancels",
+        "With a soft target, `sigmoid_focal_loss` adds and subtracts the logit in its factor's logarithm. So its "
+        "relative error grows with the logit, to 0.1% at 10,000 in float32.",
+        (OPTAX,),
+        somewhere(_is_soft, _of_logits),
+        Effect(rows=_with_rounded_factor),
+        example("binary_focal", [[-10000]], [[0.3]], target="soft", **UNREDUCED),
+        Remedy(
+            OPTAX,
+            "(target + (1 - 2 * target) * jax.nn.sigmoid(prediction)) ** 2 "
+            "* optax.sigmoid_binary_cross_entropy(prediction, target)",
+        ),
+        versions=("optax>=0.2.9",),
     ),
     defect(
         "half-focal-clip-rounds-to-one",

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..calls import Caller, Prepared
-from ..outputs import VALUE
+from ..outputs import VALUE, gradient_of
+from ..products import PRODUCTS, Product
 from ..runtime import Evaluate, Runtime, Tensors, runtime_of
 from ..wire import UNTENSORED, Outcome, Output, Request, pack
 from .differences import by_differences
-from .order import DESCRIBE, FUNCTION, OWN_RULE, Order, Unavailable, gradient_of
+from .order import DESCRIBE, FUNCTION, OWN_RULE, Order, Unavailable
 from .pair import Pair
-from .products import PRODUCTS, Product
 from .programs import pair_of
 from .trees import children, framework_of, leaves
 from .widening import widened

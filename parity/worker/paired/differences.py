@@ -6,8 +6,9 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ..outputs import gradient_of
 from ..runtime import Tensors, cycled
-from .order import DOUBT, gradient_of
+from .order import DOUBT
 
 STEP = 2.0**-22  # of an element's size
 MOST_ELEMENTS, FEWEST_ELEMENTS = 24, 6  # of each input

@@ -6,23 +6,12 @@ from typing import Any, NamedTuple
 
 FUNCTION, REFERENCE, DESCRIBE = "function", "reference", "describe"
 FRAMEWORKS = ("torch", "jax", "tensorflow", "numpy")
-GRADIENT = "gradient of "
-OTHER_INPUTS, SECOND, FORWARD = "other-inputs", "second", "forward"  # kinds of derivative
-SECOND_DERIVATIVE = "second derivative by "
-BY_UPSTREAM, FORWARD_DERIVATIVE = SECOND_DERIVATIVE + "the upstream gradient", "forward derivative"
 OWN_RULE = "own rule"  # a fact of an outcome: whether such a derivative came from a rule that the user wrote for it
 DOUBT = "doubt of "  # before the name of a gradient that was found by differences: how far off it may be
 
 
 class Unavailable(Exception):
     """The framework, or its device, is not there."""
-
-
-class NoDerivative(Exception):
-    """The framework gave None in place of a derivative."""
-
-
-NO_DERIVATIVE = NoDerivative.__name__
 
 
 class Order(NamedTuple):
@@ -62,28 +51,3 @@ class Description(NamedTuple):
     minds_nan: bool  # whether the reference's code looks for NaN
     is_module: bool  # whether the function holds a torch module
     versions: dict[str, str]
-
-
-def is_derivative(output: str) -> bool:
-    return output.startswith((GRADIENT, SECOND_DERIVATIVE, FORWARD_DERIVATIVE))
-
-
-def is_gradient(output: str) -> bool:
-    return output.startswith(GRADIENT)
-
-
-def is_slope(output: str) -> bool:
-    """Whether it is the value's derivative along the tangents, which does not depend on the upstream gradient."""
-    return output in (BY_UPSTREAM, FORWARD_DERIVATIVE)
-
-
-def gradient_of(name: str) -> str:
-    return GRADIENT + name
-
-
-def second_of(name: str) -> str:
-    return SECOND_DERIVATIVE + name
-
-
-def tangent_of(name: str) -> str:
-    return "tangent of " + name

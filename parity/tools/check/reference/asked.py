@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from ....errors import ParityError, require_known
 from ....execution.plan import DEVICES
 from ....model.formats import FORMATS
-from ....worker.paired.order import FORWARD, FRAMEWORKS, OTHER_INPUTS, SECOND
+from ....worker.outputs import FORWARD, OTHER_INPUTS, SECOND
+from ....worker.paired.order import FRAMEWORKS
 from ....worker.wire import Mode
 
 KERAS = "keras"

@@ -7,7 +7,8 @@ from functools import partial
 
 from ....adapters.contexts import CONTEXTS
 from ....errors import require_known
-from ....worker.paired.order import FUNCTION, OTHER_INPUTS, OWN_RULE
+from ....worker.outputs import OTHER_INPUTS
+from ....worker.paired.order import FUNCTION, OWN_RULE
 from ....worker.storage import LAYOUTS
 from . import derivatives, leaning, marks, options
 from .examiner import Examiner, Verdict

@@ -8,17 +8,17 @@ import numpy as np
 
 from ....errors import ParityError
 from ....model.formats import Array
-from ....worker.paired.order import (
+from ....worker.outputs import (
     BY_UPSTREAM,
     FORWARD,
     FORWARD_DERIVATIVE,
-    NO_DERIVATIVE,
     OTHER_INPUTS,
     SECOND,
     gradient_of,
     is_derivative,
     second_of,
 )
+from ....worker.products import NO_DERIVATIVE
 from ....worker.wire import BREAKDOWNS, Outcome
 from .loading import told_error
 from .oracle import Oracle

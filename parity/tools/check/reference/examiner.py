@@ -9,7 +9,7 @@ import numpy as np
 
 from ....runs.record import Problem
 from ....runs.severity import Severity
-from ....worker.paired.order import is_derivative
+from ....worker.outputs import is_derivative
 from ....worker.wire import ABANDONED, UPSTREAM, Mode, Outcome
 from . import ties
 from .judging import Reading, read

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ....runs.severity import Severity, rank, worst
-from ....worker.paired.order import is_derivative
+from ....worker.outputs import is_derivative
 from . import numbers
 from .examiner import Verdict
 from .marks import TARGETS

@@ -9,7 +9,7 @@ from ....model.formats import FORMATS
 from ....oracles.comparison import usage
 from ....oracles.expectation import Span
 from ....runs.record import Problem
-from ....worker.paired.order import gradient_of, is_derivative, is_gradient
+from ....worker.outputs import gradient_of, is_derivative, is_gradient
 from ....worker.wire import Outcome, Output
 from . import ties
 from .numbers import SMALL

@@ -11,18 +11,8 @@ from ....adapters import ADAPTERS
 from ....errors import ParityError, require_known
 from ....execution.pool import Pool
 from ....model.formats import FORMATS
-from ....worker.paired.order import (
-    DESCRIBE,
-    FRAMEWORKS,
-    FUNCTION,
-    REFERENCE,
-    Argument,
-    Description,
-    Order,
-    Unavailable,
-    gradient_of,
-    is_derivative,
-)
+from ....worker.outputs import gradient_of, is_derivative
+from ....worker.paired.order import DESCRIBE, FRAMEWORKS, FUNCTION, REFERENCE, Argument, Description, Order, Unavailable
 from ....worker.wire import BREAKDOWNS, Outcome, Request, unpack
 from .asked import Asked
 from .host import PairHost

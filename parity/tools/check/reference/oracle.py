@@ -9,7 +9,8 @@ import numpy as np
 
 from ....model.formats import FORMATS, Array
 from ....runs.numbers import largest
-from ....worker.paired.order import DOUBT, SECOND, gradient_of, is_derivative, is_slope, second_of
+from ....worker.outputs import SECOND, gradient_of, is_derivative, is_slope, second_of
+from ....worker.paired.order import DOUBT
 from ....worker.wire import Outcome
 from .drafts import Draft
 from .precision import HALF_ROUNDINGS, Exact, Precision

@@ -7,7 +7,8 @@ import numpy as np
 
 from ....errors import ParityError
 from ....model.formats import FORMATS
-from ....worker.paired.order import FUNCTION, OTHER_INPUTS, REFERENCE
+from ....worker.outputs import OTHER_INPUTS
+from ....worker.paired.order import FUNCTION, REFERENCE
 from ....worker.wire import BREAKDOWNS
 from . import axes, loading, roles, trials
 from .asked import Asked

@@ -7,7 +7,7 @@ import numpy as np
 from ....model.formats import FLOAT32
 from ....runs.numbers import largest
 from ....runs.severity import Severity, rank
-from ....worker.paired.order import is_derivative
+from ....worker.outputs import is_derivative
 from ....worker.wire import BREAKDOWNS
 from .judging import Reading
 from .precision import ROUNDINGS

@@ -16,7 +16,8 @@ from ....model.formats import FORMATS
 from ....report.model import Item, Report, wrong_answer
 from ....runs.findings import Finding
 from ....runs.record import Result, Run, Seen
-from ....worker.paired.order import FORWARD, FUNCTION, OTHER_INPUTS, SECOND, is_derivative
+from ....worker.outputs import FORWARD, OTHER_INPUTS, SECOND, is_derivative
+from ....worker.paired.order import FUNCTION
 from ....worker.storage import LAYOUTS
 from ..gate import Gate, decide
 from . import wording

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....model.formats import Array
 from ....runs.severity import rank
-from ....worker.paired.order import is_derivative
+from ....worker.outputs import is_derivative
 from ....worker.wire import BREAKDOWNS
 from . import leaning
 from .drafts import valid

@@ -10,7 +10,8 @@ from ....adapters.base import carried
 from ....execution.process import Worker
 from ....model.case import UPSTREAM
 from ....model.formats import FORMATS, Array
-from ....worker.paired.order import Order, tangent_of
+from ....worker.outputs import tangent_of
+from ....worker.paired.order import Order
 from ....worker.storage import CONTIGUOUS
 from ....worker.wire import Mode, Outcome, Request, pack
 

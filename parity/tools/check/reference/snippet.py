@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ....worker.paired.order import FORWARD, SECOND
+from ....worker.outputs import FORWARD, SECOND
 from . import leaning
 from .examiner import Verdict
 from .pairing import Pairing

@@ -7,7 +7,7 @@ import numpy as np
 from ....oracles.comparison import usage
 from ....oracles.expectation import Span
 from ....runs.record import Problem
-from ....worker.paired.order import is_derivative
+from ....worker.outputs import is_derivative
 from ....worker.wire import Output
 from .truth import Truth
 

@@ -10,14 +10,8 @@ from ....model.formats import FLOAT32, FORMATS, Array
 from ....model.nonfinite import ANY
 from ....oracles.expectation import Span
 from ....runs.numbers import largest
-from ....worker.paired.order import (
-    DOUBT,
-    SECOND_DERIVATIVE,
-    gradient_of,
-    is_derivative,
-    is_gradient,
-    is_slope,
-)
+from ....worker.outputs import SECOND_DERIVATIVE, gradient_of, is_derivative, is_gradient, is_slope
+from ....worker.paired.order import DOUBT
 from ....worker.wire import Outcome
 from .numbers import LARGE
 from .precision import Precision

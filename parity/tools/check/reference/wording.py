@@ -7,7 +7,8 @@ import numpy as np
 
 from ....adapters.contexts import CONTEXTS
 from ....model.formats import FORMATS, Array
-from ....worker.paired.order import GRADIENT, NO_DERIVATIVE, SECOND_DERIVATIVE, is_derivative, is_gradient, tangent_of
+from ....worker.outputs import GRADIENT_OF, SECOND_DERIVATIVE, is_derivative, is_gradient, tangent_of
+from ....worker.products import NO_DERIVATIVE
 from ....worker.wire import BREAKDOWNS, UPSTREAM
 from .derivatives import WORDS
 from .examiner import Verdict
@@ -70,7 +71,7 @@ def symptom(verdict: Verdict) -> str:
     wrong = sorted(name for name in reading.wrong if not is_derivative(name)) or sorted(reading.wrong)
     named = wrong[0]
     for earlier, name in pairwise(wrong):
-        shared = next((each for each in (GRADIENT, SECOND_DERIVATIVE) if earlier.startswith(each)), "")
+        shared = next((each for each in (GRADIENT_OF, SECOND_DERIVATIVE) if earlier.startswith(each)), "")
         named += f" and {name.removeprefix(shared)}"
     return ("inf or NaN in the " if reading.kind == "not finite" else "wrong ") + named
 

@@ -5,8 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Callable
 
-from ..runtime import Runtime, Tensors, cycled
-from .order import BY_UPSTREAM, FORWARD_DERIVATIVE, SECOND, NoDerivative, gradient_of, second_of, tangent_of
+import numpy as np
+
+from .outputs import SECOND, gradient_of, product_names, second_of, tangent_of
+from .runtime import Evaluate, Runtime, Tensors, cycled
+
+
+class NoDerivative(Exception):
+    """The framework gave None in place of a derivative."""
+
+
+NO_DERIVATIVE = NoDerivative.__name__
 
 
 class Product:
@@ -25,14 +34,13 @@ class Product:
             return self.forward(**{**tensors, **dict(zip(self.names, varied))})
 
         varied, tangents = [tensors[name] for name in self.names], [tensors[tangent_of(name)] for name in self.names]
-        if self.kind == SECOND:
-            outputs, take = [*map(second_of, self.names), BY_UPSTREAM], self.second
-        else:
-            outputs, take = [FORWARD_DERIVATIVE], self.forward_mode
+        take = self.second if self.kind == SECOND else self.forward_mode
         value, gradients, products = take(function, varied, tangents, upstream)
         if all(each is None for each in products):
             raise NoDerivative("it gives None")
-        found = dict(zip([*map(gradient_of, self.names), *outputs], [*gradients, *products]))
+        found = dict(
+            zip([*map(gradient_of, self.names), *product_names(self.kind, self.names)], [*gradients, *products])
+        )
         return value, {name: each for name, each in found.items() if each is not None}
 
     def second(self, function: Callable[..., Any], varied: list[Any], tangents: list[Any], upstream: Any) -> Any:
@@ -153,3 +161,23 @@ def _dense(gradients: list[Any]) -> list[Any]:
 
 
 PRODUCTS: dict[str, type[Product]] = {"torch": InTorch, "jax": InJax, "tensorflow": InTensorFlow}
+
+
+def with_every_product(runtime: Runtime, forward: Callable[..., Any], names: tuple[str, ...], kind: str) -> Evaluate:
+    """Gives the gradients by input, and the products by output. Where the framework gives None, that is zeros."""
+
+    def without_tangents(**tensors: Any) -> Any:
+        return forward(**{name: each for name, each in tensors.items() if name not in map(tangent_of, names)})
+
+    framework = type(runtime).__module__.rpartition("on_")[2]
+    product = PRODUCTS[framework](runtime, without_tangents, names, kind)
+
+    def evaluate(tensors: Tensors, upstream: Any) -> tuple[Any, Tensors]:
+        value, found = product(tensors, upstream)
+        zeros = {
+            second_of(name): runtime.tensor(np.zeros(tensors[name].shape), runtime.dtype_of(value)) for name in names
+        }
+        gradients = {name: found[gradient_of(name)] for name in names}
+        return value, gradients | {name: {**zeros, **found}[name] for name in product_names(kind, names)}
+
+    return evaluate
