@@ -8,7 +8,7 @@ from parity.cases import space
 from parity.losses import LOSSES
 from parity.losses.loss import Role
 from parity.oracles.derived import DERIVED
-from parity.tools.coverage import EXCLUDED, MISSING, calls
+from parity.runs.coverage import EXCLUDED, MISSING, calls
 
 PAGE = Path(__file__).with_name("losses.md")
 INTRODUCTION = """# The losses

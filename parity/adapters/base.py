@@ -86,6 +86,7 @@ class Host:
     name: str
     backend: str  # the worker's runtime
     modules: dict[str, str]  # by the names that calls use
+    homes: dict[str, str] = {}  # the modules that hold its public losses, each with a pattern in their names
     environment: tuple[tuple[str, str], ...] = ()
     setup = ""  # statements that a worker runs once
 

@@ -101,6 +101,7 @@ def _own_dtype(spec: Spec) -> bool:
 
 class Keras(Adapter):
     base, table = Options(entry="class"), TABLE
+    homes = {"keras.losses": ""}
 
     def __init__(self, backend: str, alias: str, modes: tuple[str, ...], cost: float, setup: str = "") -> None:
         self.name, self.backend, self.modes, self.setup = f"keras-{backend}", backend, modes, setup

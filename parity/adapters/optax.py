@@ -55,6 +55,7 @@ TABLE: Table = {
 class Optax(Adapter):
     name, backend = "optax", "jax"
     modules = {"jax": "jax", "optax": "optax"}
+    homes = {"optax.losses": ""}
     modes = ("eager", "compiled")
     table, cost = TABLE, 4
 

@@ -33,6 +33,7 @@ TABLE: Table = {
 class TfNn(Adapter):
     name, backend = "tf.nn", "tensorflow"
     modules = {"tf": "tensorflow"}
+    homes = {"tf.nn": "loss|entropy"}
     modes = ("eager", "graph", "compiled")
     table = TABLE
 

@@ -129,6 +129,7 @@ def _with_own_clusters(module: str, options: Options) -> Call:
 class Torch(Adapter):
     name = backend = "torch"
     modules = {"torch": "torch"}
+    homes = {"torch.nn": "Loss", "torch.nn.functional": "loss|entropy|_div"}
     modes = ("eager", "compiled")
     table = TABLE
 

@@ -79,7 +79,7 @@ class Pool:
     def hosting(self, adapter: Host, device: str = "cpu", lane: int = 0) -> Worker:
         if (key := _Seat(adapter.name, device, lane)) not in self._workers:
             load = {"backend": adapter.backend, "modules": adapter.modules, "device": device, "setup": adapter.setup}
-            load["hidden"] = hiding_gpu(adapter)
+            load |= {"hidden": hiding_gpu(adapter), "homes": adapter.homes}
             environment = variables(adapter, device, lane, self.scratch)
             launch = Launch(self.python, load, environment, scouting(adapter, device, lane, environment))
             self._workers[key] = Worker(adapter.name, launch, self.scratch, self.timeout, self._allowance, self._guard)

@@ -3,7 +3,6 @@
 They are slopes of the formula's oracle itself, so they follow each convention and defect that it follows.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -68,7 +67,8 @@ def _second(case: Case, effects: Sequence[Effect], usual: Estimates) -> Estimate
     found = {}
     for name, output in gradient_names(case.differentiable).items():
         gradient = usual[output]
-        too_steep = np.abs(gradient.exact) > math.sqrt(case.format.largest)
+        size = np.abs(case.inputs[name])  # beside a pole at 0, the curvature is about the gradient over this
+        too_steep = (size > 0) & (STEPS * np.abs(gradient.exact) > case.format.largest * size)
         unit = np.where(_is_broken(gradient) | too_steep, np.nan, gradient.unit)
         unit = unit.max(-1, keepdims=True) if LOSSES[case.loss].by_row else unit
         slope = slopes.between([each[output].exact for each in around], slopes.STEP, _noise(case, unit))

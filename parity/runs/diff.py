@@ -9,6 +9,7 @@ from ..model.case import Check
 from . import releases
 from .accept import Acceptance, Acceptor
 from .changes import BLOCKING, Change, classify
+from .coverage import added_losses
 from .findings import Finding, grouped
 from .record import Result, Run
 
@@ -93,7 +94,7 @@ def compare(old: Run, new: Run, acceptances: Sequence[Acceptance] = ()) -> Diff:
     if all(before[check].verdict == "recorded" for check in comparable):
         why = "their inputs differ (another seed?)" if len(comparable) < len(shared) else "they share no judged check"
         raise ParityError(f"the two runs have nothing in common: {why}")
-    notes = list(_differences(old, new))
+    notes = [*added_losses(old, new), *_differences(old, new)]
     lost = _losses([result.check for check, result in before.items() if check not in after], old, new)
     if retired := before.keys() - after.keys() - lost.keys():
         notes.append(f"{len(retired):,} checks of the old run are ones that this loss-parity no longer makes.")

@@ -14,10 +14,11 @@ import math
 import os
 import pickle
 import platform
+import re
 import signal
 import sys
 import warnings
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NoReturn, TextIO
 
 from . import bounds, wire
@@ -70,7 +71,14 @@ def main() -> None:
 
 
 def _load(
-    replies: TextIO, traces: bounds.Traces, backend: str, modules: dict[str, str], device: str, setup: str, hidden: str
+    replies: TextIO,
+    traces: bounds.Traces,
+    backend: str,
+    modules: dict[str, str],
+    device: str,
+    setup: str,
+    hidden: str,
+    homes: dict[str, str],
 ) -> tuple[Caller | None, dict[str, Any]]:
     """Import the modules, by the names that programs use for them. `hidden` says what hides the GPU, if anything."""
     names = ["numpy", *modules.values()]
@@ -93,6 +101,7 @@ def _load(
             "gpu": runtime.gpu(),
             "numerics": runtime.numerics(),
             "obstacles": runtime.obstacles(),
+            "losses": {home: _public_functions(namespace, home, pattern) for home, pattern in homes.items()},
             **namespace.get("facts", {}),
         }
     except (Exception, SystemExit) as error:
@@ -100,6 +109,14 @@ def _load(
     if hidden:
         greeting["gpu_hidden"] = hidden
     return Caller(runtime, namespace), greeting
+
+
+def _public_functions(namespace: dict[str, Any], home: str, pattern: str) -> list[str]:
+    """Those in a module whose names have the pattern. An old release may lack the module."""
+    alias, *path = home.split(".")
+    module = reduce(lambda outer, name: getattr(outer, name, None), path, namespace[alias])
+    names = (name for name in dir(module) if not name.startswith("_") and re.search(pattern, name))
+    return [name for name in names if callable(getattr(module, name))]
 
 
 def _answer(callers: _Callers, traces: bounds.Traces, growth: Growth, path: str, start: int) -> str:

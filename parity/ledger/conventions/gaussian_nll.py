@@ -1,12 +1,17 @@
 """Conventions of the Gaussian negative log-likelihood."""
 
+from dataclasses import replace
+
 import numpy as np
 from autograd.tracer import getval
 
 from ...losses.gaussian_nll import EPSILON, of_variance
 from ...losses.loss import Array
 from ...model.case import Case
-from ...oracles.effect import Effect, ruling
+from ...oracles.effect import Effect, Estimates, ruling
+from ...oracles.estimate import Rules
+from ...oracles.further import further_outputs
+from ...worker.outputs import SECOND
 from ..cause import OPTAX, TORCH, Aspect, Remedy, Suspect, T, X, convention, example
 from ..defects.symptoms import in_own_format, without_autocast
 
@@ -34,13 +39,25 @@ def _clamp_without_slope(
     return of_variance(prediction, target, variance + np.maximum(eps - getval(variance), 0), full)
 
 
+def _curved_through_clamp(case: Case, _: Rules, further: Estimates) -> Estimates:
+    """A second backward pass takes what the clamp adds for a constant too."""
+    if case.options.derivative != SECOND:
+        return further
+    added = np.maximum(least_variance(case) - case.inputs["variance"], 0)
+
+    def raised(prediction: Array, target: Array, variance: Array, full: bool = False, eps: float = EPSILON) -> Array:
+        return of_variance(prediction, target, variance + added, full)
+
+    return further_outputs(case, [ruling(formula=raised)])
+
+
 CONVENTIONS = (
     convention(
         "gaussian-gradient-passes-clamp",
         "A variance below `eps` gets the gradient that `eps` would have, though the loss does not depend on it.",
         (TORCH,),
         is_clamped,
-        ruling(formula=_clamp_without_slope),
+        replace(ruling(formula=_clamp_without_slope), further=_curved_through_clamp),
         example("gaussian_nll", [[1, 2]], [[0, 0]], variance=[[0.125, 1]], eps=0.25),
         Remedy(
             OPTAX,

@@ -75,9 +75,12 @@ def _has_no_distance(case: Case) -> Array:
     return np.asarray((anchor == positive).all(-1, keepdims=True) | (anchor == negative).all(-1, keepdims=True))
 
 
-def _may_be_nan_without_distance(case: Case, _: Rules, further: Estimates) -> Estimates:
-    names = map(second_of, case.differentiable)
-    return further | {name: further[name].allowing(NAN * _has_no_distance(case)) for name in names}
+def _may_be_nan_in_second(mask: Mask) -> Effect:
+    def spoiled(case: Case, _: Rules, further: Estimates) -> Estimates:
+        names = map(second_of, case.differentiable)
+        return further | {name: further[name].allowing(NAN * mask(case)) for name in names}
+
+    return Effect(further=spoiled)
 
 
 _FROM_LOGITS = "Pass logits to `binary_cross_entropy_with_logits`, which has no such floor."
@@ -133,7 +136,7 @@ DEFECTS = (
         somewhere(
             _has_no_distance, lambda case: _asks(SECOND, "triplet_margin")(case) and case.options.get("eps") == 0
         ),
-        Effect(further=_may_be_nan_without_distance),
+        _may_be_nan_in_second(_has_no_distance),
         example("triplet_margin", [[1, 2]], [[1, 2]], negative=[[1, 2.5]], eps=0.0, derivative=SECOND, **UNREDUCED),
         versions=("torch>=2.0",),
         advice="Leave `eps` at its default.",
@@ -170,10 +173,10 @@ DEFECTS = (
     ),
     defect(
         "ctc-second-derivative-is-nan",
-        "TensorFlow's CTC loss gives NaN for every second derivative by its logits, and raises no error.",
+        "TensorFlow's CTC loss gives NaN for nearly every second derivative by its logits, and raises no error.",
         (TF_NN, K_TF),
         _asks(SECOND, "ctc"),
-        _nan_in(second_of("prediction"), lambda case: True),
+        _may_be_nan_in_second(lambda case: True),
         example(
             "ctc",
             [[[0, 1], [1, 0]]],

@@ -1,5 +1,6 @@
 """Which of the frameworks' public losses are checked, and why the others are not."""
 
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -8,23 +9,7 @@ from ..adapters.base import Adapter
 from ..cases import space
 from ..model.case import Spec
 from ..model.versions import NEWEST
-
-
-class Namespace(NamedTuple):
-    """Where a framework keeps its losses."""
-
-    module: str
-    implementation: str  # whose environment has it
-    pattern: str = ""  # in the name of each loss, if the module holds other things too
-
-
-NAMESPACES = (
-    Namespace("torch.nn", "torch", "Loss"),
-    Namespace("torch.nn.functional", "torch", "loss|entropy|_div"),
-    Namespace("keras.losses", "keras-tensorflow"),
-    Namespace("tf.nn", "tf.nn", "loss|entropy"),
-    Namespace("optax.losses", "optax"),
-)
+from .record import Run
 
 
 class Unchecked(NamedTuple):
@@ -77,3 +62,21 @@ def covered() -> set[str]:
     """optax also exports some of its losses at its top. They count under their names in `optax.losses`."""
     names = {name for adapter in ADAPTERS.values() for loss in adapter.table for name in calls(adapter, loss)}
     return {f"optax.losses.{name.rpartition('.')[2]}" if name.startswith("optax.") else name for name in names}
+
+
+def public_losses(run: Run) -> dict[str, set[str]]:
+    """By module. A run of release 0.1.0 lists none."""
+    workers = run.environment["implementations"].values()
+    return {module: set(names) for worker in workers for module, names in worker.get("losses", {}).items()}
+
+
+def added_losses(old: Run, new: Run) -> Iterator[str]:
+    """Sentences that name the losses which only the new side has."""
+    before, after = public_losses(old), public_losses(new)
+    added = {f"{module}.{name}" for module in before.keys() & after.keys() for name in after[module] - before[module]}
+    added -= {name for each in EXCLUDED for name in each.names}
+    known = added and added & covered()
+    if known:
+        yield f"The new side adds these losses, which have no old results to compare: {', '.join(sorted(known))}."
+    if unknown := added - known:
+        yield f"The new side adds these losses, which loss-parity does not check: {', '.join(sorted(unknown))}."
