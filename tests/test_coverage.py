@@ -1,6 +1,5 @@
 """Every public loss of an installed framework is checked, or is listed with the reason why not."""
 
-
 import pytest
 
 from parity.adapters import ADAPTERS

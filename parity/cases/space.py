@@ -64,6 +64,11 @@ def values(loss: str, name: str) -> tuple[Any, ...]:
     return *factors(loss).get(name, (DEFAULTS.get(name),)), *edges(loss).get(name, ())
 
 
+def offers(loss: str, options: Options) -> bool:
+    """Whether the loss has each of these values."""
+    return all(value in values(loss, name) for name, value in options.items())
+
+
 def edge_rows(loss: str, base: Options) -> Iterator[Options]:
     """Each option at its edge values, then each number and weight in each type."""
     taken, own = factors(loss), LOSSES[loss].edges

@@ -329,7 +329,7 @@ def _sized_with_options(loss: str, full: bool) -> Iterator[Planned]:
 
 def _further(loss: str, full: bool) -> Iterator[Planned]:
     for options, families in further.calls(loss, full):
-        if space.coherent(loss, options):
+        if space.offers(loss, options) and space.coherent(loss, options):
             yield from map(Planned, _cases(loss, families, [options], ["float32"]))
 
 

@@ -107,7 +107,7 @@ def spoiled_numbers(outcome, expectation, right, scale):
         for place in (
             {0, numbers.size - 1, int(np.nan_to_num(budget).argmax()), int(flags.argmax())} if numbers.size else ()
         ):
-            for wrong in (far, -far):
+            for wrong in (far, -far) if right[part].budget.flat[place] < np.inf else ():  # a pole has no right number
                 spoiled = numbers.copy()
                 spoiled.flat[place] = wrong
                 yield altered(outcome, part, array=spoiled)

@@ -111,7 +111,9 @@ def test_a_thinned_loss_has_few_cases_and_keeps_each_family_of_values_option_and
 
     for name in ("torch", "keras-torch", "numpy"):
         assert met([case.spec for case in few], name) == met(every, name)
-    assert len(general) <= 450
+    further = sum(case.spec.options.is_further for case in general)
+    assert len(general) - further <= 450
+    assert further <= 100
     assert len({(case.spec.options, case.spec.dtype) for case in general if "compiled" in case.modes}) == 1
     assert len({case_for(case.spec).prediction.shape for case in general if case.on_jax}) <= 3
 
