@@ -1,6 +1,7 @@
 """The options that each loss takes, and which of them go together."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from ..losses import LOSSES
@@ -123,6 +124,11 @@ def _takes_further(loss: str, options: Options) -> bool:
     )
 
 
+@cache
+def _has_class_weights(loss: str) -> bool:
+    return "class" in factors(loss)["weights"]
+
+
 def coherent(loss: str, options: Options) -> bool:
     """Whether the options mean anything together."""
     labelled, vector = has_labels(loss, options), options.layout == "vector"
@@ -139,7 +145,7 @@ def coherent(loss: str, options: Options) -> bool:
         or (options.wide == "weights" and not weighted)
         or (options.layout != "matrix" and LOSSES[loss].axes)
         or (options.pool != "row" and not _can_pool(options))
-        or (options.weights == "class" and LOSSES[loss].by_row and not LOSSES[loss].has_classes)
+        or (options.weights == "class" and not _has_class_weights(loss))
         or (options.wide == "targets" and "target" not in LOSSES[loss].inputs)
         or (options.wide == "targets" and (labelled or options.target_dtype != "natural"))
         or (options.wide == "targets" and (LOSSES[loss].has_frames or LOSSES[loss].has_label_sets))
