@@ -10,6 +10,7 @@ import numpy as np
 from ..losses import LOSSES
 from ..model.case import Case, Options, Spec, has_labels
 from ..model.formats import FORMATS, Array
+from ..model.loop import without_loop
 from ..model.versions import Versions
 from ..oracles.pipeline import BATCH, LEARNING_RATE
 from .contexts import IN_THE_SUITE, contexts_of
@@ -80,6 +81,25 @@ def training(loss: str, activation: str) -> str:
     )
 
 
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+class Trainer(ABC):
+    """Says a training loop in a framework's words."""
+
+    def stock(self, options: Options) -> Options:
+        """How the loop calls the loss."""
+        return without_loop(options)
+
+    @abstractmethod
+    def lacks(self, spec: Spec, versions: Versions) -> Lacks: ...
+
+    @abstractmethod
+    def body(self, spec: Spec, call: Call) -> list[str]:
+        """Lines over the inputs' names, which return what the loop reports and the trained kernel."""
+
+
 class Host:
     """What a worker loads."""
 
@@ -97,6 +117,7 @@ class Adapter(Host, ABC):
     devices: tuple[str, ...] = ("cpu", "cuda")
     base = Options()  # the simplest options under which it can say most
     label_dtype = "int64"
+    trainer: Trainer | None = None
     cost = 1.0  # rough milliseconds for a planned case, by which the cores are shared out
 
     @property
@@ -122,12 +143,20 @@ class Adapter(Host, ABC):
         """What this version lacks to say the case; empty if nothing."""
         if spec.family == "pipeline":
             return "" if self.pipeline(spec) else "layers"
+        if spec.options.has_loop:
+            return self._lack_in_loop(spec, versions)
         if spec.loss not in self.table or not versions.meet(*self.row(spec).versions):
             return "this loss"
         if spec.options.storage != "contiguous" and not self.has_strides:
             return "strides"
         lacks = chain(self._lacks_in_table(spec), self.lacks(spec, versions))
         return next((lack for condition, lack in lacks if condition), "")
+
+    def _lack_in_loop(self, spec: Spec, versions: Versions) -> str:
+        if not self.trainer:
+            return "layers"
+        lack = next((lack for condition, lack in self.trainer.lacks(spec, versions) if condition), "")
+        return lack or self.unsupported(spec._replace(options=self.trainer.stock(spec.options)), versions)
 
     def row(self, spec: Spec) -> Row:
         found = self.table[spec.loss]
@@ -204,6 +233,9 @@ class Adapter(Host, ABC):
 
     def inputs(self, case: Case) -> Inputs:
         options, loss = case.options, LOSSES[case.loss]
+        if options.has_loop:
+            kinds = {"i": self.label_dtype, "f": case.dtype}
+            return {name: (array, kinds[array.dtype.kind]) for name, array in case.inputs.items()}
         names = (*loss.inputs, *filter(options.get, loss.optional))
         inputs = {name: (case.inputs[name], case.dtype) for name in names}
         if "target" in inputs:
@@ -232,7 +264,16 @@ class Adapter(Host, ABC):
     def source(self, spec: Spec, inputs: list[str]) -> str:
         if spec.family == "pipeline":
             return self.pipeline(spec) or ""
+        if self.trainer and spec.options.has_loop:
+            call = self.call(spec._replace(options=self.trainer.stock(spec.options)))
+            return function_of(inputs, "\n".join(self.trainer.body(spec, call)))
         return self.call(spec).source(inputs)
+
+
+def function_of(inputs: list[str], code: str) -> str:
+    """A program that defines forward(*inputs), from an expression or from several lines that return."""
+    lines = code.splitlines() if "\n" in code else [f"return {code}"]
+    return "\n".join([f"def forward({', '.join(inputs)}):", *indented(lines), ""])
 
 
 def carried(array: Array, dtype: str) -> Array:

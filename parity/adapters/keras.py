@@ -11,6 +11,7 @@ from ..oracles.reduction import label_weights
 from ..worker.outputs import OTHER_INPUTS
 from .base import JAX_FLOAT64, Adapter, Call, Inputs, Lacks, given, lacks_sparse_kernel, training, written
 from .further import lacks_in_torch
+from .loops.keras import KerasTrainer
 from .sequences import lengths_before, with_every_frame, zero_padded
 from .table import Row, Table, taking
 
@@ -107,6 +108,7 @@ class Keras(Adapter):
         self.name, self.backend, self.modes, self.setup = f"keras-{backend}", backend, modes, setup
         self.modules, self.cost = {alias: backend, "keras": "keras"}, cost
         self.environment = (("KERAS_BACKEND", backend),)
+        self.trainer = KerasTrainer(backend)
 
     def lacks(self, spec: Spec, versions: Versions) -> Lacks:
         options, sparse = spec.options, self.row(spec) is SPARSE

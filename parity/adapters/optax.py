@@ -8,6 +8,7 @@ from ..model.case import Case, Spec
 from ..model.formats import Array
 from ..model.versions import Versions
 from .base import JAX_FLOAT64, Adapter, Call, Inputs, Lacks, given, written
+from .loops.optax import OptaxTrainer
 from .sequences import lengths_before, paddings
 from .table import Row, Table, taking
 
@@ -58,6 +59,7 @@ class Optax(Adapter):
     homes = {"optax.losses": ""}
     modes = ("eager", "compiled")
     table, cost = TABLE, 4
+    trainer = OptaxTrainer()
 
     def lacks(self, spec: Spec, versions: Versions) -> Lacks:
         options, dense = spec.options, self.row(spec) in (DENSE, SAFE)
@@ -80,7 +82,7 @@ class Optax(Adapter):
 
     def inputs(self, case: Case) -> Inputs:
         inputs = super().inputs(case)
-        if case.options.ignore is not None:
+        if case.options.ignore is not None and not case.options.has_loop:
             inputs["kept"] = np.expand_dims(case.kept, case.options.axis), "bool"
         for lengths in filter(inputs.__contains__, PADDINGS):
             del inputs[lengths]

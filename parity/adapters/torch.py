@@ -13,6 +13,7 @@ from ..worker.storage import layout_of
 from .base import UNTENSORED, Adapter, Call, Inputs, Lacks, given, training
 from .further import lacks_in_torch
 from .label_lists import as_lists, from_lists
+from .loops.torch import TorchTrainer
 from .sequences import in_rows
 from .table import Row, Table, taking
 
@@ -132,6 +133,7 @@ class Torch(Adapter):
     homes = {"torch.nn": "Loss", "torch.nn.functional": "loss|entropy|_div"}
     modes = ("eager", "compiled")
     table = TABLE
+    trainer = TorchTrainer()
 
     def lacks(self, spec: Spec, versions: Versions) -> Lacks:
         options, loss, row = spec.options, LOSSES[spec.loss], self.row(spec)

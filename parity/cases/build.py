@@ -12,7 +12,7 @@ from ..losses.loss import Per
 from ..model.case import Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
-from . import clusters, fixtures, large, layer, sequences
+from . import clusters, fixtures, large, layer, loops, sequences
 from .domains import values_for, with_sides
 from .draft import CLASS_LOGITS, FAMILIES, VALUES, Draft, Family, kind_of
 from .invalid import SPOILERS
@@ -73,6 +73,8 @@ def build(spec: Spec, seed: int = 0) -> Case:
         return SPOILERS[name].spoil(build(spec._replace(family="ordinary"), seed)).but(family=name, invalid=True)
     if name == "pipeline":
         return _pipeline(spec, seed)
+    if options.has_loop:
+        return loops.build(spec, seed)
     if large.is_large(name):
         return large.build(spec, seed)
     family = FAMILIES[name]

@@ -8,6 +8,7 @@ from itertools import chain, product
 from ..adapters import ADAPTERS
 from ..cases import large, space, user_fixtures
 from ..cases.build import FAMILIES, SPOILERS, build
+from ..cases.loops import LOOPS
 from ..cases.user_fixtures import Fixture
 from ..errors import ParityError, require_known
 from ..ledger import EXAMPLES
@@ -48,7 +49,7 @@ class Selection:
             (
                 "family",
                 [name for name in self.families if name not in self.sizes],
-                [*FAMILIES, *SPOILERS, *EXAMPLES, "pipeline"],
+                [*FAMILIES, *SPOILERS, *EXAMPLES, *LOOPS, "pipeline"],
             ),
             ("profile", [self.profile], PROFILES),
         ):

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ..adapters import ADAPTERS
-from ..adapters.base import Host, Inputs, carried
+from ..adapters.base import Host, Inputs, carried, function_of
+from ..adapters.loops.splitting import SPLITTING
 from ..errors import ParityError
 from ..model.case import Case, Spec
 from ..model.tangents import tangents
@@ -20,6 +21,7 @@ from .process import Launch, Worker
 from .variables import hiding_gpu, scouting, variables
 
 TIMEOUT = 300.0
+REPLICAS = -1  # the lane of the worker whose CPU is split into devices. No other check runs there.
 
 
 class _Seat(NamedTuple):
@@ -80,6 +82,7 @@ class Pool:
         if (key := _Seat(adapter.name, device, lane)) not in self._workers:
             load = {"backend": adapter.backend, "modules": adapter.modules, "device": device, "setup": adapter.setup}
             load |= {"hidden": hiding_gpu(adapter), "homes": adapter.homes}
+            load["splitting"] = SPLITTING[adapter.backend] if lane == REPLICAS else ""
             environment = variables(adapter, device, lane, self.scratch)
             launch = Launch(self.python, load, environment, scouting(adapter, device, lane, environment))
             self._workers[key] = Worker(adapter.name, launch, self.scratch, self.timeout, self._allowance, self._guard)
@@ -147,7 +150,7 @@ class Pool:
         inputs = adapter.inputs(case)
         folder = folder or str(self.scratch)
         if code:
-            program = Program(f"def forward({', '.join(inputs)}):\n    return {code}\n", *adapter.settings(spec))
+            program = Program(function_of(list(inputs), code), *adapter.settings(spec))
         else:
             program = self.program(implementation, spec, inputs)
         inputs |= {tangent_of(name): (each, case.dtype) for name, each in tangents(case).items()}
@@ -160,7 +163,7 @@ class Pool:
             case.memory,
             program.setup,
             program.teardown,
-            pipeline=spec.family == "pipeline",
+            pipeline=spec.trains,
             repeat=repeat,
             derivative=case.options.derivative,
             contexts=adapter.contexts(spec, mode),
@@ -172,6 +175,6 @@ class Pool:
         """Run one case, by the adapter's call or by an expression over the same inputs."""
         supplied = case if code else self.adapters[implementation].supplied(case)
         request = self.request(implementation, case.spec, supplied, mode, code=code)
-        worker = self.worker(implementation, device)
+        worker = self.worker(implementation, device, REPLICAS if case.options.has_replicas else 0)
         worker.submit([request])
         return worker.collect()[0]

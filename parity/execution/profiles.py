@@ -10,7 +10,7 @@ from itertools import chain, combinations, product
 from typing import NamedTuple, get_args
 
 from ..adapters import ADAPTERS
-from ..cases import space
+from ..cases import loops, space
 from ..cases.build import FAMILIES, SPOILERS, build, resolves, suits
 from ..cases.covering import covering
 from ..ledger import EXAMPLES
@@ -334,7 +334,7 @@ def _further(loss: str, full: bool) -> Iterator[Planned]:
 
 
 def specials(loss: str, full: bool) -> Iterator[Planned]:
-    """Invalid inputs, pipelines and the ledger's examples."""
+    """Invalid inputs, pipelines, training loops and the ledger's examples."""
     factors = space.factors(loss)
     for options in filter(is_usual, plain_rows(loss)):
         # On a GPU a bad label costs a restart, so `quick` tries the classes on two losses only.
@@ -349,6 +349,7 @@ def specials(loss: str, full: bool) -> Iterator[Planned]:
     if loss in PIPELINES:
         options = Options(list(LOSSES[loss].forms)[-1], "class", "mean", activation=PIPELINES[loss])
         yield Planned(Spec(loss, "pipeline", options, "float32"))
+    yield from map(Planned, loops.specs(loss, full))
     for case, mode in EXAMPLES.values():
         if case.loss == loss:
             yield Planned(case.spec, (mode,))

@@ -19,7 +19,7 @@ from ..model.formats import FORMATS
 from ..runs.record import Gap
 from ..worker.wire import Mode, Outcome, Request
 from .plan import DEVICES, case_for
-from .pool import Pool
+from .pool import REPLICAS, Pool
 from .process import Worker
 from .profiles import Planned
 from .room import require_served
@@ -92,7 +92,8 @@ class Runner:
             lack = adapter.unsupported(spec, self.pool.versions(name))
             is_spared = adapter.traces_loops and not case.always_eager
             modes = [mode for mode in case.modes if not (is_spared and mode == "eager")]
-            for device, mode in product(self.devices, modes):
+            devices = [device for device in self.devices if device == "cpu" or not spec.options.has_loop]
+            for device, mode in product(devices, modes):
                 if mode in adapter.modes and device in adapter.devices:
                     gap = partial(Gap, name, spec.loss, spec.dtype, mode, device)
                     if lacking := lack or adapter.unsupported_on(spec, self.pool.versions(name), mode, device):
@@ -138,6 +139,8 @@ class Runner:
 
     def _worker(self, name: str, device: str, spec: Spec, turn: int) -> Worker:
         """Workers take turns, or each takes its own dtypes if it would otherwise compile what another has."""
+        if spec.options.has_replicas:
+            return self.pool.worker(name, device, REPLICAS)
         lanes = self.lanes.get(name, 1) if device == "cpu" or name not in self.lanes else max(len(gpus()), 1)
         turn = list(FORMATS).index(spec.dtype) if self.pool.adapters[name].compiles_each_shape else turn
         return self.pool.worker(name, device, turn % lanes)

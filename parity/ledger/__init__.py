@@ -37,6 +37,8 @@ EXAMPLES: dict[str, tuple[Case, Mode]] = {
 
 def _is_suspect(cause: Cause) -> bool:
     """Most defects are too particular to recur in other code, and an exception gives no number to explain."""
+    if cause.example.spec.trains:
+        return False
     return bool(cause.suspect.does or cause.kind is Kind.CONVENTION) and not cause.effect.raises
 
 

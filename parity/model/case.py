@@ -14,6 +14,7 @@ from ..losses.pooling import pooled_shape
 from ..worker.outputs import GRADIENT, OTHER_INPUTS
 from ..worker.wire import Mode
 from .formats import FORMATS, Array, Format
+from .loop import first_output
 from .products import product
 
 # Every upstream gradient repeats these values: uneven, of both signs, and exact in bfloat16.
@@ -66,6 +67,15 @@ class Options(NamedTuple):
     def constant(self) -> Any:
         """Huber's threshold."""
         return self.get("constant")
+
+    @property
+    def has_loop(self) -> bool:
+        """Whether the loss is called by a training loop, which model/loop.py describes."""
+        return self.get("batch_size") is not None
+
+    @property
+    def has_replicas(self) -> bool:
+        return self.get("replicas") is not None
 
     def get(self, name: str) -> Any:
         """A shared option or one of the loss's own. The latter is None unless it is set."""
@@ -138,6 +148,11 @@ class Spec(NamedTuple):
     family: str
     options: Options
     dtype: str
+
+    @property
+    def trains(self) -> bool:
+        """Whether its program trains a layer, and so gives all its outputs itself."""
+        return self.family == "pipeline" or self.options.has_loop
 
 
 class Case(NamedTuple):
@@ -221,6 +236,8 @@ class Case(NamedTuple):
     @property
     def head(self) -> Case:
         """For a loss of a linear layer's output, the case of that output. Any other case's head is itself, pooled."""
+        if "kernel" in self.inputs:
+            return first_output(self)
         if not (loss := LOSSES[self.loss].head):
             return self.broadcast.pooled
         inputs = dict(self.inputs)

@@ -83,6 +83,10 @@ class Rules(NamedTuple):
     empty_mean: float = np.nan
     factor: float = 1.0
     lost_over_rows: float = 0.0  # the share of its terms that a layer's gradient may lose, beyond a float32 sum
+    replicas: str = "whole"  # or the "mean" or "sum" of the gradients of each one's own loss
+    micro_batches: str = "whole"  # or the "mean" of theirs
+    evaluation: str = "whole"  # or the "mean" of the batches' losses, weighted by their rows
+    multiplies_mask: bool = False  # the padding's losses are multiplied by 0, and not left out
     value_only: bool = False  # the caller reads no gradient, so those need not be right
     exact_only: bool = False  # the caller takes slopes, so no unit is measured and no rounding is followed
     bounds_sums: bool = True  # whether a unit includes the worst error of a sum, or leaves that to the caller

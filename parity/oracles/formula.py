@@ -19,6 +19,7 @@ from .effect import Effect
 from .estimate import MULTIPLIER, Estimate, Rules, Terms
 from .expectation import ArrayType, Expectation, Span
 from .layer import blurred, pulled_back
+from .loop import Unreduced, looped
 from .pipeline import trained
 from .reduction import Subtotal, backward, finished, subtotal, weighted
 from .rows import unreduced
@@ -35,6 +36,8 @@ class _Block(NamedTuple):
 
 @np.errstate(all="ignore")
 def expect(case: Case, effects: Sequence[Effect] = ()) -> Expectation:
+    if case.options.has_loop:
+        return _of_loop(case, effects)
     if case.options.pool != "row":  # pooling keeps the order of the elements, so only the gradient's shape differs
         pooled = expect(case.pooled, effects)
         gradient = pooled.types[GRADIENT]._replace(shape=case.prediction.shape)
@@ -66,6 +69,18 @@ def expect(case: Case, effects: Sequence[Effect] = ()) -> Expectation:
         dtypes[gradient_names(case.differentiable)["target"]] = FLOAT32.name
     types = {name: ArrayType(shape, dtypes.get(name, case.dtype)) for name, shape in shapes.items()}
     return Expectation(types, spans, raises)
+
+
+def _of_loop(case: Case, effects: Sequence[Effect]) -> Expectation:
+    def loss_of(head: Case) -> Unreduced:
+        restated, rules = ruled(head, effects)
+        return Unreduced(restated, rules, terms_of(restated, rules, effects))
+
+    terms = looped(case, ruled(case.head, effects)[1], loss_of)
+    outputs = {VALUE: terms.value, GRADIENT: terms.gradient}
+    types = {name: ArrayType(output.exact.shape, case.dtype) for name, output in outputs.items()}
+    raises = next((effect.raises for effect in effects if effect.raises), None)
+    return Expectation(types, [span_of(name, output) for name, output in outputs.items()], raises)
 
 
 def _named(case: Case, gradients: Mapping[str, Estimate]) -> dict[str, Estimate]:

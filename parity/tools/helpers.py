@@ -6,6 +6,8 @@ import inspect
 import textwrap
 from pathlib import Path
 
+from ..adapters import ADAPTERS
+from ..adapters.loops.splitting import splitting
 from ..losses import LOSSES
 from ..model.case import Check
 
@@ -18,7 +20,7 @@ def helpers(check: Check) -> str:
         return _textbook(check.spec.loss)
     if check.spec.family == "pipeline":
         return _flattened(f"{ROOT}.worker.train_{check.implementation.partition('-')[0]}", set())
-    return ""
+    return splitting(ADAPTERS[check.implementation].backend, check.spec.options)
 
 
 def _textbook(loss: str) -> str:

@@ -31,7 +31,7 @@ class Trial:
 
     def smallest(self, case: Case, result: Result) -> Case:
         """The smallest input with this result's finding. Errors of one sign show only in all the rows together."""
-        if case.invalid or case.family == "pipeline" or result.problem_kind == "bias":
+        if case.invalid or case.spec.trains or result.problem_kind == "bias":
             return case
 
         def survives(smaller: Case) -> bool:

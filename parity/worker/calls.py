@@ -92,16 +92,19 @@ class Caller:
         key = request.source, request.differentiable, request.derivative, request.setup, request.mode, types
         if self._prepared is None or self._prepared.key != key:
             program = {"np": np, **self.namespace}
-            if request.pipeline:
-                trainer = "keras" if "keras" in program else "torch"
+            trainer = "keras" if "keras" in program else "torch"
+            if request.pipeline and trainer in program:
                 program["train"] = importlib.import_module(f".train_{trainer}", __package__).train
             exec(request.source, program)
             self._prepared = Prepared(key, program["forward"], self._evaluator(request, program["forward"]))
         return self._prepared
 
+    def _as_tensor(self, answer: Any) -> Any:
+        return self.runtime.tensor(answer, answer.dtype.name) if isinstance(answer, np.ndarray) else answer
+
     def _evaluator(self, request: Request, forward: Callable[..., Any]) -> Evaluate:
         def trained(tensors: dict[str, Any], _: Any) -> tuple[Any, dict[str, Any]]:
-            value, gradient = forward(**tensors)
+            value, gradient = map(self._as_tensor, forward(**tensors))
             return value, {request.differentiable[0]: gradient}
 
         if not request.differentiable:

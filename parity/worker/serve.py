@@ -79,6 +79,7 @@ def _load(
     setup: str,
     hidden: str,
     homes: dict[str, str],
+    splitting: str = "",
 ) -> tuple[Caller | None, dict[str, Any]]:
     """Import the modules, by the names that programs use for them. `hidden` says what hides the GPU, if anything."""
     names = ["numpy", *modules.values()]
@@ -89,6 +90,7 @@ def _load(
         namespace: dict[str, Any] = {
             alias: importlib.import_module(name, __package__) for alias, name in modules.items()
         }
+        exec(splitting, namespace)  # before the framework lists its devices
         runtime = runtime_of(backend)(device)
         namespace["device"] = device
         sys.meta_path.insert(0, Pulse(traces.pulse))

@@ -1,0 +1,74 @@
+"""Conventions for batches that are split, among replicas or in time."""
+
+from ...oracles.effect import ruling
+from ..cause import K_TF, KERAS, OPTAX, TORCH, Remedy, convention
+from ..loops import in_loop, in_torch, loop_example
+
+THREE_AND_ONE = [[1], [1], [1], [5]]
+
+CONVENTIONS = (
+    convention(
+        "replicas-average-their-means",
+        "Each replica takes the mean of its own shard, and those means count alike. So a row counts for more on a "
+        "replica that has fewer rows, or more padding. Sum the losses and divide by the count of the whole batch.",
+        (K_TF, TORCH),
+        in_loop(lambda loop, case: loop.replicas > 1 and case.options.mean),
+        ruling(replicas="mean"),
+        loop_example("mse", [[1], [1], [5]], replicas=2),
+        Remedy(
+            TORCH,
+            in_torch(
+                "errors = (output - target) ** 2",
+                "loss, reported = (errors[:2].mean() + errors[2:].mean()) / 2, errors.mean()",
+            ),
+        ),
+        devices=("cpu",),
+    ),
+    convention(
+        "replicas-average-their-sums",
+        "`DistributedDataParallel` averages the replicas' gradients, so a summed loss is divided by their number.",
+        (TORCH,),
+        in_loop(lambda loop, case: loop.replicas > 1 and not case.options.mean),
+        ruling(replicas="mean"),
+        loop_example("mse", [[1], [1], [3], [3]], replicas=2, reduction="sum"),
+        Remedy(TORCH, in_torch("loss = reported = ((output - target) ** 2).sum() / 2")),
+        devices=("cpu",),
+    ),
+    convention(
+        "accumulation-averages-means",
+        "Accumulation averages the micro-batches' gradients, which is a mean of means. So a row counts for more in a "
+        "micro-batch that has fewer rows, or more padding. Sum the losses and divide by the count of the whole update.",
+        (*KERAS, TORCH, OPTAX),
+        in_loop(lambda loop, case: loop.accumulate > 1 and case.options.mean),
+        ruling(micro_batches="mean"),
+        loop_example("mse", THREE_AND_ONE, batch_size=3, accumulate=2),
+        Remedy(
+            TORCH,
+            in_torch(
+                "errors = (output - target) ** 2",
+                "loss, reported = (errors[:3].mean() + errors[3:].mean()) / 2, errors.mean()",
+            ),
+        ),
+        devices=("cpu",),
+    ),
+    convention(
+        "accumulation-averages-sums",
+        "`gradient_accumulation_steps` averages the gradients, so a summed loss is divided by the number of steps.",
+        KERAS,
+        in_loop(lambda loop, case: loop.accumulate > 1 and not case.options.mean),
+        ruling(micro_batches="mean"),
+        loop_example("mse", THREE_AND_ONE, batch_size=2, accumulate=2, reduction="sum"),
+        Remedy(TORCH, in_torch("loss = reported = ((output - target) ** 2).sum() / 2")),
+        devices=("cpu",),
+    ),
+    convention(
+        "evaluate-averages-batches",
+        "`evaluate` and `val_loss` report the mean of the batches' losses, weighted by their rows. With padding, or "
+        "with a summed loss, that depends on the batch size.",
+        KERAS,
+        in_loop(lambda loop, _: loop.validate),
+        ruling(evaluation="mean"),
+        loop_example("mse", THREE_AND_ONE, batch_size=2, reduction="sum", validate=True, rate=0),
+        devices=("cpu",),
+    ),
+)
