@@ -38,7 +38,7 @@ MASKED = {"layout": "sequence", "mask": "layer"}
 RAGGED = {"layout": "sequence", "mask": "ragged"}
 SUM = {"reduction": "sum"}
 SHORT_LAST_BATCH = {"rows": 16}
-TWO, THREE = {"replicas": 2}, {"replicas": 3}
+TWO = {"replicas": 2}
 SCALED = {"loss_scale": 1024, "rows": 18}
 FAINT = {"loss_weight": 1e-7, "rate": 1_000_000, "loss_scale": 2**32}  # unscaled, float16 would lose its gradient
 MICRO_BATCHES = {"batch_size": 3, "accumulate": 2}
@@ -47,10 +47,11 @@ LOOPS: dict[str, list[Variant]] = {
     "replicas": [
         Variant("cross_entropy", TWO | IGNORED, quick=True),
         *_of_every_loss(TWO),
-        Variant("mse", THREE | {"validate": True}),
+        Variant("mse", TWO | SHORT_LAST_BATCH | {"validate": True}),
         Variant("mse", TWO | SUM),
         Variant("mse", TWO | {"rows": 11}),
         Variant("mse", TWO | {"rows": 7}),
+        Variant("mse", TWO | {"batch_size": 5, "rows": 10}),
         Variant("mse", TWO | MASKED | {"validate": True}),
         Variant("mse", TWO | {"sample_weight": True}),
         Variant("mse", TWO | {"outputs": "list"}),

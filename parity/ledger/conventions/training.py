@@ -14,12 +14,12 @@ CONVENTIONS = (
         (K_TF, TORCH),
         in_loop(lambda loop, case: loop.replicas > 1 and case.options.mean),
         ruling(replicas="mean"),
-        loop_example("mse", [[1], [1], [5]], replicas=2),
+        loop_example("cross_entropy", [0, 0, 1, -100], columns=2, ignore=-100, replicas=2),
         Remedy(
             TORCH,
             in_torch(
-                "errors = (output - target) ** 2",
-                "loss, reported = (errors[:2].mean() + errors[2:].mean()) / 2, errors.mean()",
+                "means = [torch.nn.functional.cross_entropy(output[rows], target[rows]) for rows in ([0, 1], [2, 3])]",
+                "loss = reported = sum(means) / 2",
             ),
         ),
         devices=("cpu",),
