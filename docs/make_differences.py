@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from parity.adapters import ADAPTERS
-from parity.adapters.base import carried
+from parity.adapters.base import carried, function_of
+from parity.adapters.loops.splitting import splitting
 from parity.execution.pool import Pool
 from parity.judging.judge import Judge
 from parity.judging.subject import Subject
@@ -26,6 +27,7 @@ INTRODUCTION = """# Where the frameworks differ
 <!-- Written by `make docs` from parity/ledger. -->
 
 Each entry has a tiny input and each framework's answer on the CPU. Gradients are with respect to the prediction.
+For a [training loop](training.md), the value is the reported loss, and the trained weights stand for the gradient.
 Each block of code is a whole program, which makes an eager call on the CPU, and which a test runs as it is printed.
 The `repro` command under it writes a script that also has the entry's mode, device and gradient.
 The answers are from {versions}.
@@ -90,7 +92,11 @@ def snippet(implementation, case, code=""):
     adapter = ADAPTERS[implementation]
     inputs, (setting, restoring) = adapter.inputs(case), adapter.settings(case.spec)
     lines = [setting, *(f"{name} = {tensor(*each, adapter.backend)}" for name, each in inputs.items())]
-    if code:
+    if case.options.has_loop:
+        program = function_of(list(inputs), code) if code else adapter.source(case.spec, list(inputs))
+        lines = [splitting(adapter.backend, case.options), *lines, program.rstrip()]
+        lines.append(f"print(forward({', '.join(inputs)}))")
+    elif code:
         lines.append(f"print({code})")
     elif case.options.is_further:
         lines += [adapter.source(case.spec, list(inputs)), further_code(adapter, case) + "print(further)"]

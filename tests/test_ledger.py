@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from parity.adapters import ADAPTERS
+from parity.adapters.loops.splitting import SPLITTING
 from parity.judging.judge import Judge
 from parity.judging.subject import Subject
 from parity.ledger import CAUSES, CONVENTIONS, DEFECTS
@@ -112,13 +113,17 @@ for program in json.load(sys.stdin):
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
 def test_every_program_on_the_page_runs_as_it_is_printed(pool, pinned_versions, backend):
-    """A process has one Keras backend. Programs without Keras run with TensorFlow's."""
+    """A process has one Keras backend, and splits its CPU first. Programs without Keras run with TensorFlow's."""
     page = (Path(__file__).parents[1] / "docs" / "differences.md").read_text("utf-8")
     programs = re.findall(r"(?s)```python\n(.*?)```", page)
     chosen = [each for each in programs if [*re.findall(r"KERAS_BACKEND'] = '(\w+)", each), "tensorflow"][0] == backend]
-    done = subprocess.run([pool.python, "-c", RUN_EACH], input=json.dumps(chosen), capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert done.stdout.count("\n") >= len(chosen) > 10
+    forking = [each for each in chosen if "start_processes" in each]  # which is safe only in a process of its own
+    others = sorted((each for each in chosen if each not in forking), key=lambda each: SPLITTING[backend] not in each)
+    for group in filter(None, (others, forking)):
+        done = subprocess.run([pool.python, "-c", RUN_EACH], input=json.dumps(group), capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+        assert done.stdout.count("\n") >= len(group)
+    assert len(chosen) > 10
 
 
 def test_the_page_is_current(pool, pinned_versions):

@@ -109,6 +109,13 @@ LOOPS: dict[str, list[Variant]] = {
         Variant("cross_entropy", {"batch_size": 2, "accumulate": 3, "class_weight": True}),
     ],
 }
+# A loop costs a second, so the ledger's other examples of loops are in the full profile.
+QUICK_EXAMPLES = (
+    "example-replica-gradients-are-summed",
+    "example-overflow-on-another-replica-is-missed",
+    "example-mask-multiplies-the-loss",
+    "example-ragged-batches-raise",
+)
 
 
 def specs(loss: str, full: bool) -> Iterator[Spec]:

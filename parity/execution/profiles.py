@@ -351,5 +351,5 @@ def specials(loss: str, full: bool) -> Iterator[Planned]:
         yield Planned(Spec(loss, "pipeline", options, "float32"))
     yield from map(Planned, loops.specs(loss, full))
     for case, mode in EXAMPLES.values():
-        if case.loss == loss:
+        if case.loss == loss and (full or not case.options.has_loop or case.family in loops.QUICK_EXAMPLES):
             yield Planned(case.spec, (mode,))

@@ -32,6 +32,11 @@ class Unreduced(NamedTuple):
 LossOf = Callable[[Case], Unreduced]
 
 
+class _Report(NamedTuple):
+    loss: Estimate
+    rows: int
+
+
 class _Epoch(NamedTuple):
     loss: Estimate  # as it is reported, before the output's weight
     kernel: Estimate
@@ -53,20 +58,23 @@ class _Output:
 
     def trained(self) -> _Epoch:
         loop, first = self.loop, self.case.inputs["kernel"]
-        kernel, losses = Estimate(first, np.zeros_like(first)), []
+        kernel, reports = Estimate(first, np.zeros_like(first)), []
         scale, steady = float(loop.loss_scale), 0
         for start in range(0, len(loop.batches), loop.accumulate):
             batches = loop.batches[start : start + loop.accumulate]
-            losses += [self._reported(batch, kernel) for batch in batches]
-            gradient = self._accumulated(batches, kernel).times(self.weight)
-            if scale and scale * np.abs(gradient.exact).max() > FLOAT16.largest:
-                scale, steady = scale / 2, 0
-                continue
-            kernel = _mixture([kernel, gradient], [1, -loop.rate], self.rules)
+            reports += [self._reported(batch, kernel) for batch in batches]
+            gradients = self._gradients(batches, kernel)
+            if scale:
+                gradients = [_in_float16(gradient, scale) for gradient in gradients]
+                watched = gradients[:1] if self.rules.watches_first_replica else gradients
+                if not all(np.isfinite(gradient.exact).all() for gradient in watched):
+                    scale, steady = scale / 2, 0
+                    continue
+            kernel = _mixture([kernel, *gradients], [1] + [-loop.rate] * len(gradients), self.rules)
             steady += 1
             if steady == GROWTH_STEPS:
                 scale, steady = scale * 2, 0
-        return _Epoch(self._by_rows(losses, loop.batches), kernel, scale)
+        return _Epoch(self._running_mean(reports), kernel, scale)
 
     def evaluated(self, kernel: Estimate) -> Estimate:
         """Class weights are for training alone."""
@@ -74,24 +82,25 @@ class _Output:
         if self.loop.class_weight:
             output = replace(self, case=self.case.but(class_weight=np.ones_like(self.case.inputs["class_weight"])))
         batches = self.loop.batches if self.rules.evaluation == "mean" else [np.arange(self.loop.rows)]
-        return self._by_rows([output._reported(batch, kernel) for batch in batches], batches)
+        return self._running_mean([output._reported(batch, kernel) for batch in batches])
 
     def _shards(self, batch: Array) -> list[Array]:
         return [batch] if self.rules.replicas == "whole" else self.loop.shards(batch)
 
-    def _reported(self, batch: Array, kernel: Estimate) -> Estimate:
-        shards = self._shards(batch)
-        return self._by_rows([self._loss(shard, kernel).value for shard in shards], shards)
+    def _reported(self, batch: Array, kernel: Estimate) -> _Report:
+        shards = self.loop.shards(batch)[:1] if self.rules.reports == "first" else self._shards(batch)
+        return _mean([_Report(self._loss(shard, kernel).value, len(shard)) for shard in shards], self.rules)
 
-    def _by_rows(self, losses: list[Estimate], parts: list[Array]) -> Estimate:
-        rows = sum(map(len, parts))
-        return _mixture(losses, [len(part) / rows for part in parts], self.rules)
+    def _running_mean(self, reports: list[_Report]) -> Estimate:
+        growth = self.loop.replicas if self.rules.reports == "recounted" else 1
+        aged = [_Report(report.loss, report.rows * growth**age) for age, report in enumerate(reversed(reports))]
+        return _mean(aged, self.rules).loss
 
-    def _accumulated(self, batches: list[Array], kernel: Estimate) -> Estimate:
+    def _gradients(self, batches: list[Array], kernel: Estimate) -> list[Estimate]:
+        """The parts whose sum an update follows."""
         batches = batches if self.rules.micro_batches == "mean" else [np.concatenate(batches)]
-        share = 1 / len(batches) / (self.loop.replicas if self.rules.replicas == "mean" else 1)
-        gradients = [self._loss(shard, kernel).gradient for batch in batches for shard in self._shards(batch)]
-        return _mixture(gradients, [share] * len(gradients), self.rules)
+        share = self.weight / len(batches) / (self.loop.replicas if self.rules.replicas == "mean" else 1)
+        return [self._loss(shard, kernel).gradient.times(share) for batch in batches for shard in self._shards(batch)]
 
     def _loss(self, rows: Array, kernel: Estimate) -> Terms:
         """Of these rows as one batch, and its gradient by the kernel."""
@@ -146,11 +155,23 @@ def looped(case: Case, rules: Rules, loss_of: LossOf) -> Terms:
     return Terms(_side_by_side(values), {"prediction": _side_by_side([epoch.kernel for epoch in epochs])})
 
 
+def _in_float16(gradient: Estimate, scale: float) -> Estimate:
+    """An output's scaled slope that overflows reaches its whole column of the kernel."""
+    overflows = scale * np.abs(gradient.exact).max(0) > FLOAT16.largest
+    return gradient.where(overflows, np.copysign(np.inf, gradient.exact))
+
+
+def _mean(reports: list[_Report], rules: Rules) -> _Report:
+    rows = sum(report.rows for report in reports)
+    shares = [report.rows / rows for report in reports]
+    return _Report(_mixture([report.loss for report in reports], shares, rules), rows)
+
+
 def _mixture(estimates: Sequence[Estimate], shares: Sequence[float], rules: Rules) -> Estimate:
     """A weighted sum. The weights, the products and the sums are each rounded."""
     parts = [estimate.times(share) for estimate, share in zip(estimates, shares, strict=True)]
     size = sum(np.abs(part.exact) for part in parts)
-    unit = sum(part.unit for part in parts) + (1 + len(parts)) / 2 * rules.u * size
+    unit = sum(part.unit for part in parts) + len(parts) / 2 * rules.u * size
     return Estimate(np.asarray(sum(part.exact for part in parts)), np.asarray(unit))
 
 

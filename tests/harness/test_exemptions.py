@@ -25,7 +25,7 @@ from parity.worker.outputs import VALUE
 from parity.worker.wire import Outcome, Output
 
 pytestmark = pytest.mark.xdist_group("exemptions")
-RELEASES = ["0.2.5", "0.2.9", "2.0", "2.11", "2.13", "2.15", "2.22", "3.3", "3.13", "3.16"]
+RELEASES = ["0.2.5", "0.2.9", "2.0", "2.11", "2.13", "2.15", "2.22", "3.3", "3.7", "3.13", "3.16"]
 
 
 def judge_of(entry, implementation):
@@ -126,8 +126,8 @@ def assert_only_the_claim_passes(judge, subject, entries):
 
 @cache
 def general_cases():
-    specs = [case.spec for case in planned(Selection()) if not case.spec.family.startswith(("example-", "pipeline"))]
-    specs = [spec for spec in specs if not spec.options.is_further]  # test_further.py has those
+    specs = [case.spec for case in planned(Selection()) if not case.spec.family.startswith("example-")]
+    specs = [spec for spec in specs if not (spec.trains or spec.options.is_further)]  # these have their own tests
     small = [spec for spec in specs if elements(spec) < 100]
     wide = [spec for spec in specs if spec.dtype.endswith("16") and 100 <= elements(spec) < 20_000]
     cases = map(case_for, small[::7] + wide[::7])

@@ -51,7 +51,7 @@ def test_blocks_give_the_same_answers_as_the_whole(monkeypatch, name):
     judge = Judge.of(name, NEWEST, "eager", "cpu")
     specs = [case.spec for case in planned(Selection()) if case.spec.family not in EXAMPLES][::11]
     cases = [case_for(spec) for spec in specs if not ADAPTERS[name].unsupported(spec, NEWEST)]
-    cases = [case for case in cases if case.prediction.size < 100 and not case.invalid and case.family != "pipeline"]
+    cases = [case for case in cases if case.prediction.size < 100 and not case.invalid and not case.spec.trains]
 
     def answers(case):
         subject = Subject(case)

@@ -41,7 +41,9 @@ class KerasTrainer(Trainer):
             lines = [f"with {parallel}.scope():", *indented(lines)]
         elif loop.replicas > 1:
             devices = [f"CPU:{number}" for number in range(loop.replicas)]
-            lines = [f"with tf.distribute.MirroredStrategy({devices}).scope():", *indented(making), *fitting]
+            # The default on CPUs keeps its collectives' shapes for the life of the process, and so serves one model.
+            strategy = f"tf.distribute.MirroredStrategy({devices}, tf.distribute.ReductionToOneDevice())"
+            lines = [f"with {strategy}.scope():", *indented(making), *fitting]
         targets = _by_output(loop, "np.asarray(target)", "np.asarray(second_target)")
         kernels = "np.hstack([np.vstack(layer.get_weights()) for layer in layers])"
         return [f"x, y = np.asarray(prediction), {targets}", *lines, f"return np.float32(reported), {kernels}"]

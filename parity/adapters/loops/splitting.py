@@ -2,7 +2,7 @@
 
 from ...model.case import Options
 
-DEVICES = 2  # TensorFlow keeps one size of group for the life of a process
+DEVICES = 2
 SPLITTING = {
     "tensorflow": (
         "tf.config.set_logical_device_configuration("
