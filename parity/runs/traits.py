@@ -13,12 +13,15 @@ from ..model.case import DEFAULTS, Check, Options, has_labels
 from ..model.formats import FORMATS
 
 FORMS = {"logits": "from logits", "probs": "from probabilities", "log_probs": "from log-probabilities"}
+REPLICAS = "on replicas"  # always named, where all of a set has it
 ENTRIES = {"function": "the function", "class": "the class", "config": "rebuilt from its config"}
 
 
 @cache
 def _option_traits(options: Options) -> tuple[str, ...]:
     broad = {
+        REPLICAS: options.has_replicas,
+        "in a training loop": options.has_loop,
         "class axis 1": options.axis == 1,
         "probabilities as targets": options.target != "hard",
         "label smoothing": options.smoothing,
@@ -123,6 +126,9 @@ class Population:
         shared = {trait: members for trait, members in self._traits.items() if members & group == group}
         matching = sum(members for members in self._losses if members & group)
         chosen: list[str] = []
+        if REPLICAS in shared:
+            matching &= shared.pop(REPLICAS)
+            chosen.append(REPLICAS)
         while shared and len(chosen) < 4:
             trait = min(shared, key=lambda trait: (shared[trait] & matching).bit_count())
             if (shared[trait] & matching).bit_count() > 0.85 * matching.bit_count():

@@ -2,7 +2,7 @@
 
 from ...oracles.effect import Effect, Raises, ruling
 from ..cause import K_JAX, K_TF, KERAS, OPTAX, TORCH, Remedy
-from ..loops import PADDED_BATCH, UNEVEN_BATCH, in_keras, loop_convention, in_loop, in_torch, loop_example
+from ..loops import PADDED_BATCH, UNEVEN_BATCH, in_keras, in_loop, in_torch, loop_convention, loop_example
 
 THREE_AND_ONE = [[1], [1], [1], [5]]
 

@@ -2,7 +2,7 @@
 
 from ...oracles.effect import Effect, Raises, ruling
 from ..cause import K_TF, KERAS, Remedy
-from ..loops import loop_defect, PADDED_BATCH, UNEVEN_BATCH, in_keras, in_loop, loop_example, mirrored
+from ..loops import PADDED_BATCH, UNEVEN_BATCH, in_keras, in_loop, loop_defect, loop_example, mirrored
 
 Y = [[1], [1], [3], [3]]
 WITH_REPLICAS = in_loop(lambda loop, _: loop.replicas > 1)
