@@ -49,11 +49,11 @@ def test_a_slightly_wrong_loss_or_step_fails(family):
 @pytest.mark.parametrize(
     "implementation,family,right,wrong",
     [
-        ("torch", "replicas", "DistributedDataParallel(layer)", "Sequential(layer)"),
+        ("torch", "replicas", "torch.nn.parallel.DistributedDataParallel(layer)", "layer"),
         ("torch", "accumulation", "(value / 2)", "(value / 2.002)"),
         ("torch", "loss-scaling", "scaler.update()", "scaler.update(1024.0)"),
         ("keras-torch", "masks", "Masking(0.0)", "Masking(-1.0)"),
-        ("keras-torch", "fit-weights", "asarray(class_weight)", "asarray(class_weight * 1.001)"),
+        ("keras-torch", "fit-weights", "asarray(sample_weight)", "asarray(sample_weight * 1.001)"),
         ("keras-torch", "several-outputs", "[0.25, 1.5]", "[0.25, 1.5015]"),
         ("keras-torch", "evaluate", "validation_data=(x, y)", "validation_data=(x[:12], y[:12])"),
     ],
