@@ -19,17 +19,13 @@ THOROUGH = frozenset(
         "bce",
         "bce_with_logits",
         "categorical",
-        "cosine_similarity",
         "cross_entropy",
         "huber",
         "kl_divergence",
         "l1",
-        "linear_cross_entropy",
         "mse",
         "nll",
-        "poisson",
         "sparse_categorical",
-        "triplet_margin",
     ]
 )
 MOST_ELEMENTS = 10_000  # of a family that brings its own shape

@@ -10,6 +10,7 @@ from ..ledger.cause import Cause
 from ..model.case import Case
 from ..oracles.blocks import blocks
 from ..oracles.expectation import Expectation
+from ..oracles.formula import Known
 from ..oracles.further import expect
 
 Causes = tuple[Cause, ...]
@@ -20,11 +21,12 @@ class Subject:
     def __init__(self, case: Case) -> None:
         self.case, self.head = case, case.head
         self._expectations: dict[Causes, Expectation] = {}
+        self._known: Known = {}
         self._conditions: dict[Restate, dict[Cause, bool]] = {}
 
     def expect(self, entries: Causes = ()) -> Expectation:
         if entries not in self._expectations:
-            self._expectations[entries] = expect(self.case, [entry.effect for entry in entries])
+            self._expectations[entries] = expect(self.case, [entry.effect for entry in entries], self._known)
         return self._expectations[entries]
 
     def applicable(self, entries: Causes, restate: Restate = None) -> Causes:

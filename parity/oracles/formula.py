@@ -26,6 +26,8 @@ from .rows import unreduced
 
 KEPT = 1 << 21  # elements; a larger answer is worked out again each time that it is read
 
+Known = dict[tuple[tuple[Effect, ...], Rules], Terms]  # the unreduced terms of one case, by what made them
+
 
 class _Block(NamedTuple):
     case: Case  # as the effects restate it
@@ -35,21 +37,22 @@ class _Block(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def expect(case: Case, effects: Sequence[Effect] = ()) -> Expectation:
+def expect(case: Case, effects: Sequence[Effect] = (), known: Known | None = None) -> Expectation:
+    """`known` lets calls for one case share their work."""
     if case.options.has_loop:
         return _of_loop(case, effects)
     if case.options.pool != "row":  # pooling keeps the order of the elements, so only the gradient's shape differs
-        pooled = expect(case.pooled, effects)
+        pooled = expect(case.pooled, effects, known)
         gradient = pooled.types[GRADIENT]._replace(shape=case.prediction.shape)
         return pooled._replace(types=pooled.types | {GRADIENT: gradient})
     if case.options.variances != "element":
-        return with_shared_variance(case, expect(case.broadcast, effects))
+        return with_shared_variance(case, expect(case.broadcast, effects, known))
     if case.family == "pipeline":
         restated, rules = ruled(case, effects)
         trained_terms = trained(restated, rules)
         value, gradients = trained_terms.value, trained_terms.gradients
     else:
-        first = _evaluated(effects, next(blocks(case)))
+        first = _evaluated(effects, next(blocks(case)), known)
         rules, gradients = first.rules, first.gradients
         value = _result(first.case, rules, first.terms, effects)
     outputs = {VALUE: value, **_named(case, gradients)}
@@ -134,12 +137,24 @@ def terms_of(case: Case, rules: Rules, effects: Sequence[Effect]) -> Terms:
     return terms
 
 
-def _evaluated(effects: Sequence[Effect], block: Case) -> _Block:
+def _unreduced_once(case: Case, rules: Rules, effects: Sequence[Effect], known: Known) -> Terms:
+    """Most effects only amend these terms, or change how they are added up."""
+    makers = tuple(effect for effect in effects if effect.case or (effect.rules and rules.formula))
+    key = makers, rules._replace(formula=None, last_axis="", denominator="", empty_mean=0, factor=1)
+    if key not in known:
+        known[key] = unreduced(case, rules)
+    return known[key]
+
+
+def _evaluated(effects: Sequence[Effect], block: Case, known: Known | None = None) -> _Block:
     case, rules = ruled(block.head, effects)
     if LOSSES[case.loss].has_clusters:
         whole = through_clusters(case, rules)
         return _Block(case, rules, weighted(case, rules, whole.value), dict(whole.gradients))
-    terms, has_layer = terms_of(case, rules, effects), bool(LOSSES[block.loss].head)
+    terms = _amended(
+        "rows", effects, case, rules, _unreduced_once(case, rules, effects, {} if known is None else known)
+    )
+    has_layer = bool(LOSSES[block.loss].head)
     terms = blurred(block, case, rules, terms) if has_layer else terms
     gradients = {name: _gradient(effects, case, rules, local) for name, local in terms.gradients.items()}
     gradients = pulled_back(block, case, rules, gradients["prediction"]) if has_layer else gradients

@@ -3,7 +3,7 @@
 They are slopes of the formula's oracle itself, so they follow each convention and defect that it follows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,12 +25,12 @@ EXACT_ONLY = ruling(exact_only=True)
 
 
 @np.errstate(all="ignore")
-def expect(case: Case, effects: Sequence[Effect] = ()) -> Expectation:
+def expect(case: Case, effects: Sequence[Effect] = (), known: formula.Known | None = None) -> Expectation:
     """The usual outputs, and those that the option `derivative` adds."""
-    usual = formula.expect(case, effects)
+    usual = formula.expect(case, effects, known)
     if not case.options.is_further:
         return usual
-    further = further_outputs(case, effects, usual)
+    further = further_outputs(case, effects, known)
     for effect in effects:
         further = effect.further(*formula.ruled(case, effects), further) if effect.further else further
     types = {name: ArrayType(np.shape(each.exact), case.dtype) for name, each in further.items()}
@@ -38,10 +38,18 @@ def expect(case: Case, effects: Sequence[Effect] = ()) -> Expectation:
     return usual._replace(types=usual.types | types, spans=[*usual.spans, *spans])
 
 
-def further_outputs(case: Case, effects: Sequence[Effect] = (), usual: Expectation | None = None) -> Estimates:
-    """Before any effect amends them. `usual` spares working that out again."""
-    find = _of_other_inputs if case.options.derivative == OTHER_INPUTS else _along_tangents
-    return find(case, effects, _estimates(usual or formula.expect(case, effects)))
+def further_outputs(case: Case, effects: Sequence[Effect] = (), known: formula.Known | None = None) -> Estimates:
+    """Before any effect amends them."""
+    known = {} if known is None else known
+    usual, kind = _estimates(formula.expect(case, effects, known)), case.options.derivative
+    if kind == OTHER_INPUTS:
+        return _of_other_inputs(case, effects, usual)
+
+    def with_upstream(upstream: Array) -> Estimates:
+        return _estimates(formula.expect(case.but(upstream=upstream), effects, known))
+
+    found = _second(case, effects, usual) if kind == SECOND else {}
+    return found | {product_names(kind, case.differentiable)[-1]: _of_value(case, with_upstream, usual[VALUE])}
 
 
 def _estimates(expectation: Expectation) -> Estimates:
@@ -51,12 +59,6 @@ def _estimates(expectation: Expectation) -> Estimates:
 
 def _exact(case: Case, effects: Sequence[Effect]) -> Estimates:
     return _estimates(formula.expect(case, [*effects, EXACT_ONLY]))
-
-
-def _along_tangents(case: Case, effects: Sequence[Effect], usual: Estimates) -> Estimates:
-    found = _second(case, effects, usual) if case.options.derivative == SECOND else {}
-    last = product_names(case.options.derivative, case.differentiable)[-1]
-    return found | {last: _of_value(case, effects, usual[VALUE])}
 
 
 def _second(case: Case, effects: Sequence[Effect], usual: Estimates) -> Estimates:
@@ -76,21 +78,21 @@ def _second(case: Case, effects: Sequence[Effect], usual: Estimates) -> Estimate
     return found
 
 
-def _of_value(case: Case, effects: Sequence[Effect], value: Estimate) -> Estimate:
+def _of_value(case: Case, with_upstream: Callable[[Array], Estimates], value: Estimate) -> Estimate:
     """Each value's gradients times the tangents. Where rows share an input, the values are taken one at a time."""
     shape = np.shape(value.exact)
     if LOSSES[case.loss].axes and shape:
-        each = [_times_tangents(case.but(upstream=one), effects, ()) for one in np.eye(*shape)]
+        each = [_times_tangents(case, with_upstream(one), ()) for one in np.eye(*shape)]
         product = Estimate(*np.transpose([[part.exact, part.unit] for part in each]))
     else:
-        product = _times_tangents(case.but(upstream=np.ones(1)), effects, shape)
+        product = _times_tangents(case, with_upstream(np.ones(1)), shape)
     unit = np.where(_is_broken(value), np.nan, product.unit + case.format.tiny)
     return Estimate(product.exact, unit).where(np.isnan(unit), 0.0, np.inf, ANY)
 
 
-def _times_tangents(case: Case, effects: Sequence[Effect], shape: tuple[int, ...]) -> Estimate:
+def _times_tangents(case: Case, outputs: Estimates, shape: tuple[int, ...]) -> Estimate:
     """Summed to this shape. The unit is NaN where a gradient is not finite."""
-    outputs, exact, unit = _estimates(formula.expect(case, effects)), np.zeros(shape), np.zeros(shape)
+    exact, unit = np.zeros(shape), np.zeros(shape)
     for name, tangent in tangents(case).items():
         gradient = outputs[gradient_names(case.differentiable)[name]]
         terms = np.where(_is_broken(gradient), np.nan, gradient.exact) * tangent

@@ -74,7 +74,7 @@ class Caller:
     def _gradients(self, request: Request, gradients: dict[str, Any]) -> dict[str, Any]:
         """By the names of their outputs."""
         named = {output: gradients[name] for name, output in gradient_names(request.differentiable).items()}
-        return named | {name: each for name, each in gradients.items() if name not in request.differentiable}
+        return named | {name: each for name, each in gradients.items() if name not in request.inputs}
 
     def _input(self, request: Request, name: str, array: Any) -> Any:
         dtype = request.inputs[name]["dtype"]

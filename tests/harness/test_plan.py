@@ -95,7 +95,7 @@ def test_each_family_meets_each_value_of_each_option_in_each_dialect(loss):
             assert values(possible & planned_rows[family.name]) == values(possible), family.name
 
 
-@pytest.mark.parametrize("loss", ["poisson", *sorted(LOSSES.keys() - THOROUGH)])
+@pytest.mark.parametrize("loss", sorted(LOSSES.keys() - THOROUGH))
 def test_a_thinned_loss_has_few_cases_and_keeps_each_family_of_values_option_and_dtype(replanned, monkeypatch, loss):
     monkeypatch.setattr(profiles, "THOROUGH", {loss})
     every = [case.spec for case in replanned(loss, False)]
