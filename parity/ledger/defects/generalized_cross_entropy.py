@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...model.case import Case
-from ...model.formats import Array
+from ...model.formats import FLOAT32, Array
 from ...model.nonfinite import added, together
 from ...oracles.effect import Effect
-from ...oracles.estimate import Estimate, Rules
+from ...oracles.estimate import Estimate, Rules, Terms
 from ...oracles.reduction import label_weights
 from ...oracles.rows import dense_target
-from ..cause import K_TF, KERAS, UNREDUCED, Quotation, Remedy, defect, example
+from ..cause import K_JAX, K_TF, KERAS, UNREDUCED, Quotation, Remedy, defect, example
 from .symptoms import nan_at, somewhere
 
 LOSS = "generalized_cross_entropy"
@@ -58,7 +58,25 @@ def _beside_an_undefined_slope(case: Case) -> Array:
     return np.asarray((is_label & ~(case.prediction > 0)).any(-1, keepdims=True) & ~is_label)
 
 
+def _over_rounded_q(case: Case, _: Rules, terms: Terms) -> Terms:
+    q = case.options.get("q")
+    return terms.times(q / FLOAT32.round(q))
+
+
 DEFECTS = (
+    defect(
+        "x64-generalized-divides-in-float32",
+        "In the `explicit_x64` mode, the generalised cross-entropy still divides by float32's rounding of `q`.",
+        (K_JAX,),
+        lambda case: case.loss == LOSS and case.options.precision == "x64" and case.options.get("q"),
+        Effect(rows=_over_rounded_q),
+        example(LOSS, [[0.75, 0.25]], [0], "float64", precision="x64", q=0.7, **UNREDUCED),
+        Remedy(
+            K_JAX,
+            "keras.losses.categorical_generalized_cross_entropy(target, prediction, jax.numpy.asarray(0.7, 'float64'))",
+        ),
+        versions=("keras>=3.16",),
+    ),
     defect(
         "generalized-pairs-every-label",
         "The generalised cross-entropy documents labels shaped (N,1), but then pairs every label with every "
