@@ -64,14 +64,14 @@ def _renormalised_and_clipped(
     return categorical_focal.from_probabilities(p, target, **options)
 
 
-def _classes_clipped(case: Case, rules: Rules) -> Rules:
+def classes_clipped(case: Case, rules: Rules) -> Rules:
     bounds = clip(case, rules).clip
     assert bounds
     formula = partial(_renormalised_and_clipped, form=case.options.form, bounds=bounds)
     return rules._replace(formula=formula)
 
 
-CLIPPED, CLASSES_CLIPPED = Effect(rules=clip, rows=_factor_times_entropy), Effect(rules=_classes_clipped)
+CLIPPED, CLASSES_CLIPPED = Effect(rules=clip, rows=_factor_times_entropy), Effect(rules=classes_clipped)
 
 CONVENTIONS = (
     convention(

@@ -11,7 +11,7 @@ from ...oracles.estimate import Rules, Terms, total
 from ...oracles.rows import dense_target
 from ..cause import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Aspect, Remedy, Suspect, defect, example
 from ..conventions.batches import in_float32
-from ..conventions.focal import CLASSES_CLIPPED, CLIPPED, MISSES, binary, categorical
+from ..conventions.focal import CLASSES_CLIPPED, CLIPPED, MISSES, binary, categorical, classes_clipped
 from .half import NEARLY_LARGEST
 from .symptoms import IN_FLOAT32, TF_IN_FLOAT32, in_float16, in_half, incoming, may_break_at, nan_at, scores, somewhere
 
@@ -99,6 +99,11 @@ def _with_rounded_factor(case: Case, rules: Rules, terms: Terms) -> Terms:
 
 def _infinite(case: Case) -> Array:
     return np.asarray(np.isinf(scores(case)))
+
+
+def _with_float32_bounds(case: Case, rules: Rules) -> Rules:
+    """If an earlier cause clips."""
+    return rules._replace(formula=rules.formula and classes_clipped(case, rules._replace(format=FLOAT32)).formula)
 
 
 def _ignored_junk(case: Case) -> Array:
@@ -200,6 +205,16 @@ DEFECTS = (
         Remedy(K_JAX, _FROM_LOG_SOFTMAX),
         versions=("keras>=2.15",),
         suspect=Suspect("takes the softmax of the logits and clips it to [1e-7, 1 - 1e-7]"),
+    ),
+    defect(
+        "x64-focal-clips-in-float32",
+        "In the `explicit_x64` mode, the categorical focal losses still clip at float32's rounding of their bounds.",
+        (K_JAX,),
+        lambda case: categorical(case) and case.options.precision == "x64",
+        Effect(rules=_with_float32_bounds),
+        example("sparse_categorical_focal", [[0, 1]], [0], "float64", form="probs", precision="x64", **UNREDUCED),
+        versions=("keras>=3.16",),
+        advice="Use another backend if the ninth digit of a clipped loss matters.",
     ),
     defect(
         "float16-focal-reciprocal-overflows",
