@@ -1,6 +1,7 @@
 """Each loss's own formula, run in the dtype under test (worker/textbook.py)."""
 
 from ..losses import LOSSES
+from ..losses.loss import Per
 from ..model.case import Options, Spec
 from ..model.versions import Versions
 from .base import Adapter, Call, Lacks, given
@@ -24,6 +25,8 @@ class NumPy(Adapter):
         options = spec.options
         yield spec.dtype == "bfloat16", "bfloat16"
         yield options.reduction not in ("none", "sum", "mean"), "such a reduction"
+        reduces = options.reduction != "none" or options.weights != "none"
+        yield LOSSES[spec.loss].per is Per.BATCH and reduces, "reductions and weights for this loss"
         yield options.column or options.weights == "column", "a way to reconcile (N,) and (N,1)"
         yield LOSSES[spec.loss].summed and options.weights == "class", "class weights for this loss"
         yield options.typed != "usual" or options.wide != "none", "a rule for mixing types"

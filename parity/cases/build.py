@@ -12,10 +12,11 @@ from ..losses.loss import Per
 from ..model.case import Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
-from . import clusters, fixtures, large, layer, loops, sequences
+from . import batches, clusters, fixtures, large, layer, loops, sequences
 from .domains import values_for, with_sides
 from .draft import CLASS_LOGITS, FAMILIES, VALUES, Draft, Family, kind_of
 from .invalid import SPOILERS
+from .optional import with_optional_inputs
 from .shapes import shaped
 
 
@@ -43,6 +44,8 @@ def suits(family: Family, loss: str, options: Options) -> bool:
         if family.group in ("fixture", "user") or math.prod(family.shape or ()) > layer.MOST_LOGITS:
             return False
     elif family.features:
+        return False
+    if batches.has_groups(LOSSES[loss]) and not batches.can_pair(family):
         return False
     if LOSSES[loss].has_frames:
         if not family.frames and family.shape and family.group != "draws":
@@ -81,6 +84,8 @@ def build(spec: Spec, seed: int = 0) -> Case:
     if family.unpadded and options.ignore is None:
         family = family.unpadded
     lead, columns = shaped(options.layout, family.shape or (sequences.SHAPE if LOSSES[loss].has_frames else None))
+    if has_pixels := batches.has_pixels(LOSSES[loss]):
+        lead, columns = batches.pixel_shape(family)
     blank = options.get("blank") or 0
     columns = max(columns, blank + 1)  # a kernel may be pinned to any
     draw = _arrays if max(elements(spec), columns) > 1000 else _small_arrays
@@ -92,11 +97,11 @@ def build(spec: Spec, seed: int = 0) -> Case:
 
     stated, labelled = LOSSES[loss], has_labels(loss, options)
     drawn = with_sides(stated, options.form, matrices("" if labelled else options.target, options.wide == "targets"))
-    inputs = {name: matrix if stated.axes else laid_out(matrix) for name, matrix in drawn.items()}
+    inputs = {name: matrix if stated.axes and not has_pixels else laid_out(matrix) for name, matrix in drawn.items()}
     if labelled:
         labels = draft.labels if options.ignore is None else np.where(draft.ignored, options.ignore, draft.labels)
         inputs["target"] = labels.reshape(lead)
-    inputs = {name: inputs[name] for name in (*stated.inputs, *filter(options.get, stated.optional))}
+    inputs = {name: inputs[name] for name in (*stated.inputs, *filter(options.get, stated.optional)) if name in inputs}
     inputs = sequences.with_blank(inputs, blank) if blank else inputs
     narrowed = options.typed == "float32" and dtype == "float64"
     held = FLOAT32 if options.wide == "weights" or narrowed else FORMATS[dtype]
@@ -113,6 +118,7 @@ def build(spec: Spec, seed: int = 0) -> Case:
     case = Case(*spec, inputs, draft.upstream, memory)
     case = _as_vector(case) if options.layout == "vector" and lead else case
     case = case if options.variances == "element" else _sharing_variance(case)
+    case = with_optional_inputs(case, seed)
     return _with_repeats(case) if memory.startswith("expanded") else case
 
 
@@ -167,6 +173,8 @@ def _draw(
     def matrices(target: str, wide: bool) -> dict[str, Array]:
         if LOSSES[loss].has_clusters:
             return clusters.cluster_inputs(draft, LOSSES[loss].forms[form])
+        if batches.has_groups(LOSSES[loss]):
+            return batches.grouped_inputs(LOSSES[loss], form, draft)
         if kind == VALUES:
             return values_for(LOSSES[loss].forms[form], draft, lambda other: filled(f"/{other}"), wide)
         draft.random.bit_generator.state = state  # the same draw, whichever kind is asked for first

@@ -20,7 +20,7 @@ def values_for(form: Form, draft: Draft, another: Callable[[str], Draft], wide: 
     """
     if len(form.inputs) == 1:
         return {name: inside(form.prediction.domain, draft.rounded_prediction(), draft.format) for name in form.inputs}
-    first, second, *others = form.inputs
+    first, second, *others = (name for name, each in form.inputs.items() if not each.optional)
     formats = dict.fromkeys(form.inputs, draft.format) | ({"target": FLOAT32} if wide else {})
     drawn = {first: draft.rounded_prediction(), second: draft.rounded_target(soft=False, format=formats[second])}
     drawn |= {name: _further(form.inputs[name].domain, draft, another(name)) for name in others}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..losses import LOSSES
-from ..losses.loss import SCORES, SIGNS
+from ..losses.loss import GROUPS, SCORES, SIGNS
 from ..model import portable
 from ..model.case import UPSTREAM, Options
 from ..model.formats import FORMATS, Array, Format
@@ -24,7 +24,7 @@ EVERY = (*CLASSES, *BINARY, VALUES)
 def kind_of(loss: str, options: Options) -> str:
     stated = LOSSES[LOSSES[loss].head or loss]
     domain = stated.forms[options.form].prediction.domain
-    if stated.target == VALUES or (stated.target == SIGNS.kind and domain != SCORES):
+    if stated.target in (VALUES, GROUPS.domain.kind) or (stated.target == SIGNS.kind and domain != SCORES):
         return VALUES
     prediction = domain.kind if options.activation == "none" and domain != SCORES else "logits"
     return f"{'class' if stated.has_classes or stated.has_frames else 'binary'} {prediction}"

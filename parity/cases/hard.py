@@ -159,7 +159,7 @@ def unnormalised(draft: Draft) -> None:
     draft.prediction = draft.prediction * scale if draft.kind == CLASS_PROBS else draft.scores
 
 
-@family(CLASS_LOGITS, CLASS_PROBS, when=lambda options: options.target == "soft")
+@family(*CLASSES, when=lambda options: options.target == "soft")
 def unnormalised_targets(draft: Draft) -> None:
     """Targets that sum to 0, to less than 1 and to more."""
     draft.target = draft.uniform(*draft.shape) * draft.by_row([1, 0, 0.125, 2])

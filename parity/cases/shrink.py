@@ -72,7 +72,7 @@ def _keeping_named(case: Case, axis: str, kept: Array) -> Case | None:
             if np.count_nonzero(inputs[name]) < np.count_nonzero(case.inputs[name]):
                 return None  # an empty sequence would be another finding
     if axis == "classes":
-        if len(kept) < 2 or (labels := _renumbered(case, kept)) is None:
+        if len(kept) < 2 or "classes" in axes["target"] or (labels := _renumbered(case, kept)) is None:
             return None
         inputs["target"] = labels
     return case.but(**inputs)
@@ -93,7 +93,7 @@ def _keeping(case: Case, axis: int, kept: Array) -> Case | None:
     if classes and has_classes and len(kept) < 2:
         return None
     one_a_row = case.labelled or LOSSES[case.loss].has_row_sides
-    shaped = (name for name in LOSSES[case.loss].inputs if name != "target" or not one_a_row)
+    shaped = (name for name in case.form.inputs if name in case.inputs and (name != "target" or not one_a_row))
     # A shared variance lacks this axis, or has one element along it.
     along = (name for name in shaped if case.inputs[name].shape[axis : axis + 1] > (1,))
     inputs = {name: case.inputs[name].take(kept, axis) for name in along}

@@ -41,6 +41,8 @@ def factors(loss: str) -> dict[str, tuple[Any, ...]]:
         shared["weights"] = ("none", "row", "column", "scalar")
     if stated.axes:
         shared["layout"], shared["column"] = ("matrix",), (False,)
+    if stated.per is Per.BATCH:
+        shared["reduction"] = shared["weights"] = ("none",)
     return shared | dict(stated.options)
 
 
@@ -90,6 +92,7 @@ def storage_rows(loss: str, base: Options) -> Iterator[Options]:
     weights = 1 if stated.over_classes and base.weights == "class" else rank
     ranks = {
         **dict.fromkeys(("", *stated.inputs), rank),
+        **{name: rank if base.get(name) else 0 for name in stated.optional},
         "target": rank - (has_labels(loss, base) or stated.has_row_sides),
         **{name: len(each) if name in stated.inputs or base.get(name) else 0 for name, each in stated.axes.items()},
         "weight": weights if base.weights != "none" else int(base.pos_weight),
@@ -144,11 +147,13 @@ def coherent(loss: str, options: Options) -> bool:
         or (options.is_further and not _takes_further(loss, options))
         or (options.wide == "weights" and not weighted)
         or (options.layout != "matrix" and LOSSES[loss].axes)
+        or (LOSSES[loss].per is Per.BATCH and (options.reduction != "none" or weighted))
+        or (options.wide == "targets" and "target" in LOSSES[loss].forms[options.form].integers)
         or (options.pool != "row" and not _can_pool(options))
         or (options.weights == "class" and not _has_class_weights(loss))
         or (options.wide == "targets" and "target" not in LOSSES[loss].inputs)
         or (options.wide == "targets" and (labelled or options.target_dtype != "natural"))
-        or (options.wide == "targets" and (LOSSES[loss].has_frames or LOSSES[loss].has_label_sets))
+        or (options.wide == "targets" and LOSSES[loss].has_label_sets)
         or (options.wide == "targets" and LOSSES[loss].has_clusters)
         or (storage.layout_of(options.storage, "target") == "expanded" and LOSSES[loss].has_clusters)  # one cluster
         or (options.constant == 0 and options.entry != "variant")  # smooth L1 alone is defined there

@@ -178,12 +178,13 @@ def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", /, 
     """
     format, names = FORMATS[dtype], LOSSES[loss].inputs
     given = dict(zip(names, (prediction, target), strict=False))
-    given |= {name: settings.pop(name) for name in (*names[2:], "weight") if name in settings}
+    optional = [name for name in LOSSES[loss].optional if name in settings]
+    given |= {name: settings.pop(name) for name in (*names[2:], *optional, "weight") if name in settings}
     inputs = {name: format.round(array) for name, array in given.items()}
     if "positive" in settings:
         inputs["pos_weight"] = format.round(settings.pop("positive"))
     usual = Options(next(iter(LOSSES[loss].forms)), "class", "mean", pos_weight="pos_weight" in inputs)
-    options = usual.but(**settings)
+    options = usual.but(**settings, **dict.fromkeys(optional, True))
     inputs |= {name: np.array(given[name], int) for name in LOSSES[loss].forms[options.form].integers}
     if has_labels(loss, options):
         inputs["target"] = np.array(given["target"])

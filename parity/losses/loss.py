@@ -69,6 +69,9 @@ def fixed(domain: Domain) -> Input:
 LABELS = Input(Role.LABELS, CLASSES)
 SEQUENCES = Input(Role.INTEGERS, Domain("sequences", step=1.0))  # of labels, for a prediction that has frames
 LENGTHS = Input(Role.INTEGERS, COUNTS)
+GROUPS = Input(Role.INTEGERS, Domain("groups", step=1.0))  # labels that only say which rows belong together
+MASK = Input(Role.FIXED, Domain("mask", 0.0, 1.0, step=1.0), optional=True)  # 1 for the elements that count
+WEIGHTS = Input(Role.FIXED, Domain("weights", low=0.0), optional=True)
 
 
 class Form:
@@ -95,6 +98,7 @@ class Per(Enum):
     ELEMENT = "each element"
     ROW = "each row"
     TERM = "each element, and a row's loss is the sum of those"
+    BATCH = "whatever it makes of the whole batch, whose axes are named"
 
 
 @dataclass(frozen=True)
@@ -172,7 +176,7 @@ class Loss:
 
     @cached_property
     def by_row(self) -> bool:
-        return self.per is Per.ROW
+        return self.per in (Per.ROW, Per.BATCH)
 
     @cached_property
     def pools(self) -> bool:
@@ -186,4 +190,4 @@ class Loss:
     @cached_property
     def over_classes(self) -> bool:
         """Whether it is a cross-entropy, whose class weights go into the target."""
-        return self.has_classes and self.by_row and next(iter(self._stated.values())).domain != SCORES
+        return self.has_classes and self.per is Per.ROW and next(iter(self._stated.values())).domain != SCORES

@@ -19,6 +19,11 @@ def weighed_log(weight: Array, values: Array) -> Array:
     return weight * np.log(np.where((weight == 0) & ~(values > 0), 1, values))
 
 
+def masked(values: Array, where: Array, fill: float = 0) -> Array:
+    """With `fill` in the elements that a mask leaves out, if there is one."""
+    return values if where is None else np.where(where > 0, values, fill)
+
+
 def magnitude(x: Array) -> Array:
     return np.sign(getval(x)) * x
 
@@ -66,3 +71,27 @@ def through_log_softmax(log_p: Array, incoming: Array) -> Array:
 log_softmax = primitive(_log_softmax)
 defvjp(log_softmax, lambda log_p, x: lambda incoming: through_log_softmax(log_p, incoming))
 defjvp(log_softmax, lambda tangent, log_p, x: tangent - np.sum(np.exp(log_p) * tangent, axis=-1, keepdims=True))
+
+
+def log_softmax_among(x: Array, where: Array) -> Array:
+    """Of the elements that a mask keeps, if there is one. The others get 0."""
+    if where is None:
+        return log_softmax(x)
+    any_kept = np.any(where > 0, axis=-1, keepdims=True)
+    return masked(log_softmax(np.where(where > 0, x, np.where(any_kept, -np.inf, 0).astype(x.dtype))), where)
+
+
+def entropy(mass: Array, log_p: Array) -> Array:
+    """-sum(mass * log_p), where 0 * inf is 0 but a NaN shows."""
+    return np.sum(-mass * np.where((mass == 0) & (log_p == -np.inf), 0, log_p), axis=-1)
+
+
+def probabilities(logits: Array) -> Array:
+    """The softmax, or the sigmoid of a single class. Near 1 the slope cancels, as it does in every framework."""
+    if logits.shape[-1] > 1:
+        powers = np.exp(logits - np.max(getval(logits), axis=-1, keepdims=True))
+        return powers / np.sum(powers, axis=-1, keepdims=True)
+    logits = np.where(logits == np.inf, 1e4, logits)
+    largest = np.maximum(getval(logits), 0)
+    power = np.exp(logits - largest)
+    return power / (power + np.exp(-largest))

@@ -15,6 +15,15 @@ def tversky(prediction: Array, target: Array, alpha: float = 0.5, beta: float = 
     return 1 - hits / (hits + alpha * false_positives + beta * false_negatives + eps)
 
 
+def smoothed_tversky(
+    prediction: Array, target: Array, alpha: float = 0.5, beta: float = 0.5, smooth: float = 1.0
+) -> Array:
+    """With `smooth` more hits."""
+    hits = np.sum(target * prediction, axis=-1)
+    false_positives, false_negatives = np.sum(prediction, axis=-1) - hits, np.sum(target, axis=-1) - hits
+    return 1 - (hits + smooth) / (hits + smooth + alpha * false_positives + beta * false_negatives)
+
+
 OVERLAP_OPTIONS = {
     "pool": POOLS,
     "layout": ("matrix", "sequence", "channels", "columns", "vector"),

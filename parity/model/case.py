@@ -271,7 +271,7 @@ class Case(NamedTuple):
 
     @property
     def classes(self) -> int:
-        return self.lengths["classes"] if self.form.axes else int(self.prediction.shape[self.options.axis])
+        return self.lengths.get("classes", int(self.prediction.shape[self.options.axis]))
 
     def spread(self, by_row: Array) -> Array:
         """One value for each row, so that it broadcasts to the prediction with its classes last."""

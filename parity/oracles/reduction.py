@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.loss import Per
 from ..model.case import Case
 from ..model.formats import Array
 from ..model.nonfinite import ANY, INFINITE, MINUS_INF, NAN, PLUS_INF, added, multiplied, overflowing, together
@@ -161,7 +162,9 @@ def backward(case: Case, rules: Rules, local: Estimate) -> Estimate:
     options, weights, folds = case.options, term_weights(case), _folds(case, rules)
     slope: Any = rules.factor if weights is None else rules.factor * weights  # d(loss) / d(unreduced term)
     slope, error = slope / _fold_divisor(case, rules) if folds else slope, 0.0
-    if options.reduction == "none":
+    if LOSSES[case.loss].per is Per.BATCH:  # the local gradient has each value's share of this
+        slope = slope * np.abs(case.upstream).max(initial=0)
+    elif options.reduction == "none":
         shape = value_shape(case, rules)
         places = case.first_row * math.prod(shape[1:]) + np.arange(math.prod(shape))
         slope = slope * case.upstream[places % case.upstream.size].reshape(shape + (1,) * folds)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..losses import LOSSES
 from ..losses.derivatives import differentiated
-from ..losses.loss import Form, Formula
+from ..losses.loss import Form, Formula, Per
 from ..model.case import Case
 from ..model.formats import Array
 from ..worker.outputs import VALUE
@@ -43,6 +43,8 @@ def unreduced(case: Case, rules: Rules) -> Terms:
         return summed_over_paths(case, rules)
     form = LOSSES[case.loss].forms[case.options.form]
     formula = rules.formula or form.formula
+    if LOSSES[case.loss].per is Per.BATCH:
+        return _of_batch(case, form, formula, rules)
     terms = _derived(case, formula, rules) if formula in DERIVED else _measured(case, form, formula, rules)
     if case.options.ignore is None or not (ignored := ~case.kept).any():
         return terms
@@ -52,7 +54,8 @@ def unreduced(case: Case, rules: Rules) -> Terms:
 
 def _keywords(case: Case) -> dict[str, Any]:
     """What the formula takes besides its inputs."""
-    keywords: dict[str, Any] = {name: value for name, value in case.options.own if name in LOSSES[case.loss].options}
+    stated = LOSSES[case.loss].options.keys() - LOSSES[case.loss].optional
+    keywords: dict[str, Any] = {name: value for name, value in case.options.own if name in stated}
     if case.pos_weight is not None:
         keywords["pos_weight"] = case.pos_weight
     if case.options.target == "log":
@@ -73,21 +76,36 @@ def _derived(case: Case, formula: Formula, rules: Rules) -> Terms:
 
 def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
     inputs = {
-        name: dense_target(case) if name == "target" else classes_last(case, case.inputs[name]) for name in form.inputs
+        name: dense_target(case) if name == "target" else classes_last(case, case.inputs[name])
+        for name in form.inputs
+        if name in case.inputs
     }
     if LOSSES[case.loss].of_differences:  # the nudges then follow the size of the differences
         alike = [name for name in form.continuous if form.inputs[name].domain == form.prediction.domain]
         inputs |= {name: inputs[name] - _origin(case, inputs) for name in alike}
-    if LOSSES[case.loss].of_softmax and case.options.form == "logits":  # and here the gaps to the largest logit
+    if LOSSES[case.loss].of_softmax and case.options.form == "logits" and case.classes > 1:  # or the gaps to the top
         largest = inputs["prediction"].max(-1, keepdims=True)
         inputs["prediction"] = inputs["prediction"] - np.where(np.isfinite(largest), largest, 0)
     evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
     floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
-    estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, form.continuous, rules).items()}
+    nudged = [name for name in form.continuous if name in inputs]
+    estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, nudged, rules).items()}
     if formula in SLOPES and not rules.exact_only:
         slopes = SLOPES[formula](**inputs, rules=rules, **_keywords(case))
         estimates["prediction"] = across_ties(estimates["prediction"], slopes, inputs["target"], rules)
     return Terms(estimates.pop(VALUE), estimates)
+
+
+def _of_batch(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
+    """Several values may depend on one element, so its gradient takes each one's share of the upstream gradient."""
+    value = _measured(case, form, formula, rules).value
+    shares = np.resize(case.upstream, np.shape(value.exact)) / (np.abs(case.upstream).max(initial=0) or 1)
+
+    def weighed(**arguments: Any) -> Array:
+        values = formula(**arguments)
+        return values * shares.astype(values.dtype)
+
+    return _measured(case, form, weighed, rules).but(value=value)
 
 
 def _origin(case: Case, inputs: Arrays) -> Array:

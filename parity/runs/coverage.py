@@ -38,15 +38,6 @@ EXCLUDED = (
 # These are losses, and no run says anything about them. Each reason is what the loss is.
 MISSING = (
     Unchecked("circle loss", _in("keras.losses", "Circle circle")),
-    Unchecked("cosine distance", ("optax.losses.cosine_distance",)),
-    Unchecked(
-        "optax's Dice losses", _in("optax.losses", "dice_loss binary_dice_loss multiclass_generalized_dice_loss")
-    ),
-    Unchecked("generalised KL divergence", _in("optax.losses", "generalized_kl_divergence convex_kl_divergence")),
-    Unchecked("NT-Xent", ("optax.losses.ntxent",)),
-    Unchecked("PolyLoss", ("optax.losses.poly_loss_cross_entropy",)),
-    Unchecked("ranking softmax", ("optax.losses.ranking_softmax_loss",)),
-    Unchecked("sparsemax", _in("optax.losses", "sparsemax_loss multiclass_sparsemax_loss")),
 )
 
 

@@ -17,6 +17,10 @@ def cosine(case: Case) -> bool:
     return case.loss == "cosine_similarity"
 
 
+def cosine_or_distance(case: Case) -> bool:
+    return case.loss in ("cosine_similarity", "cosine_distance")
+
+
 def has_row_below(case: Case, length: float) -> bool:
     """Or one so near that length that rounding may put it there."""
     rows = (classes_last(case, case.inputs[name]) for name in case.differentiable)
@@ -79,7 +83,7 @@ CONVENTIONS = (
         "cosine-floors-squares",
         "`epsilon` is the least squared length, where torch's `eps` is the least length.",
         (OPTAX,),
-        lambda case: cosine(case) and case.options.get("eps"),
+        lambda case: cosine_or_distance(case) and case.options.get("eps"),
         Effect(case=lambda case: case.but(eps=math.sqrt(case.options.get("eps")))),
         example("cosine_similarity", [[0.06, 0.08]], [[1, 0]], eps=0.0625, **UNREDUCED),
         Remedy(

@@ -11,7 +11,7 @@ from .probabilities import least_probability
 
 
 def overlap(case: Case) -> bool:
-    return case.loss in ("dice", "tversky")
+    return case.loss in ("dice", "tversky") and case.options.form == "probs"
 
 
 def with_epsilon(case: Case, rules: Rules, epsilon: float) -> Rules:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import autograd.numpy as traced
 import numpy as np
 
-from ...losses.steps import norm
+from ...losses.steps import masked, norm
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
 from ...model.nonfinite import NAN, multiplied, overflowing, together
@@ -19,12 +19,22 @@ from ...oracles.reduction import backward
 from ...oracles.rows import classes_last
 from ...worker.outputs import FORWARD, SECOND
 from ..cause import K_JAX, K_TORCH, KERAS, OPTAX, TORCH, UNREDUCED, Quotation, Remedy, defect, example
-from ..conventions.cosine import TORCH_EPSILON, cosine, has_row_below
+from ..conventions.cosine import TORCH_EPSILON, cosine_or_distance, has_row_below
 from ..conventions.probabilities import EPSILON
 from .half import NEARLY_LARGEST
 from .symptoms import in_float16, nan_at, somewhere
 
 _OTHER = {"prediction": "target", "target": "prediction"}
+
+
+def _rows(case: Case, name: str) -> Array:
+    """Classes last, with 0 where a mask leaves an element out."""
+    return classes_last(case, masked(case.inputs[name], case.inputs.get("where")))
+
+
+def _at_right_angles(case: Case) -> float:
+    """The loss of rows whose similarity is 0."""
+    return 1.0 if case.loss == "cosine_distance" else 0.0
 
 
 class _Side(NamedTuple):
@@ -33,13 +43,14 @@ class _Side(NamedTuple):
     rows: Array
     direction: Array
     length: Array  # at least `eps`
-    products: Array  # their sum is the similarity
+    products: Array  # their sum is the similarity, which a distance negates
 
     @staticmethod
     def of(case: Case, name: str) -> _Side:
-        rows, others = (classes_last(case, case.inputs[each]) for each in (name, _OTHER[name]))
+        rows, others = (_rows(case, each) for each in (name, _OTHER[name]))
         length, other_length = (np.maximum(norm(each), _floor(case))[..., None] for each in (rows, others))
-        return _Side(rows, np.nan_to_num(rows / norm(rows)[..., None]), length, rows / length * others / other_length)
+        products = rows / length * others / other_length * (-1 if case.loss == "cosine_distance" else 1)
+        return _Side(rows, np.nan_to_num(rows / norm(rows)[..., None]), length, products)
 
     @property
     def radial(self) -> Array:
@@ -52,7 +63,7 @@ def _floor(case: Case) -> float:
 
 def _squared_lengths(case: Case, name: str) -> Array:
     """As the case's dtype holds them, and each square on the way."""
-    return case.format.round(total(case.format.round(classes_last(case, case.inputs[name]) ** 2)))
+    return case.format.round(total(case.format.round(_rows(case, name) ** 2)))
 
 
 def _either(mask: Callable[[Case, str], Any], case: Case) -> Array:
@@ -68,7 +79,7 @@ def _too_short(case: Case) -> Array:
 
 
 def _zero_rows(case: Case) -> Array:
-    return _either(lambda case, name: ~classes_last(case, case.inputs[name]).any(-1, keepdims=True), case)
+    return _either(lambda case, name: ~_rows(case, name).any(-1, keepdims=True), case)
 
 
 def _slopes(case: Case, rules: Rules) -> Array:
@@ -88,7 +99,8 @@ def _each_side(amend: Callable[[_Side, Array, Rules, Estimate], Estimate]) -> Ef
 
 def _zero_if_too_long(case: Case, rules: Rules, terms: Terms) -> Terms:
     lost = _too_long(case)
-    return terms.but(value=terms.value.where(lost[..., 0], 0.0)).each_gradient(lambda each: each.where(lost, 0.0))
+    value = terms.value.where(lost[..., 0], _at_right_angles(case))
+    return terms.but(value=value).each_gradient(lambda each: each.where(lost, 0.0))
 
 
 def _lengths_misread(case: Case, rules: Rules, terms: Terms) -> Terms:
@@ -103,7 +115,7 @@ def _lengths_misread(case: Case, rules: Rules, terms: Terms) -> Terms:
         flags = overflowing(broken, np.sign(sign)) | NAN * broken
         return estimate.widened(np.where(broken, 0, np.abs(error))).allowing(flags)
 
-    value = terms.value.exact
+    value = terms.value.exact - _at_right_angles(case)
     gradients = {}
     for name, gradient in terms.gradients.items():
         radial = sides[name].radial
@@ -170,7 +182,7 @@ def _reaches_torch_floor(case: Case) -> bool:
 
 
 def _cosine_in_float16(case: Case) -> bool:
-    return cosine(case) and in_float16(case)
+    return cosine_or_distance(case) and in_float16(case)
 
 
 def _example(prediction: Any, target: Any, dtype: str = "float16", upstream: float = 1.0) -> Case:
@@ -232,7 +244,7 @@ DEFECTS = (
         "cosine-squares-overflow",
         "Squared lengths are held in the inputs' dtype. In float16, a row longer than 256 has the similarity 0.",
         (*KERAS, OPTAX),
-        somewhere(_too_long, lambda case: cosine(case) and case.options.precision != "mixed"),
+        somewhere(_too_long, lambda case: cosine_or_distance(case) and case.options.precision != "mixed"),
         Effect(rows=_zero_if_too_long),
         _example([300, 400], [1, 0]),
         _KERAS_IN_FLOAT32,

@@ -5,12 +5,14 @@ from ...model.formats import FLOAT32
 from ...oracles.effect import Effect, Raises, ruling
 from ..cause import K_TF, KERAS, OPTAX, TF_NN, UNREDUCED, Quotation, Remedy, T, X, Y, Z, defect, example
 
+_FACTORS = ("alpha", "beta", "gamma", "epsilon", "smooth", "temperature")
+
 
 def _numpy_number(case: Case) -> bool:
     """In a function: a Keras loss class casts its result."""
     options = case.options
-    given = options.smoothing or options.constant or (case.loss == "cosine_similarity" and options.get("eps"))
-    given = given or any(options.get(name) is not None for name in ("alpha", "beta", "gamma"))
+    given = options.smoothing or options.constant or (case.loss.startswith("cosine") and options.get("eps"))
+    given = given or any(options.get(name) is not None for name in _FACTORS)
     return bool(given and options.typed in ("float32", "float64") and options.entry in ("function", "variant"))
 
 
@@ -44,8 +46,8 @@ DEFECTS = (
     ),
     defect(
         "numpy-number-returns-float32",
-        "With a NumPy number as `label_smoothing`, `delta`, `epsilon`, `alpha`, `beta` or `gamma`, "
-        "a function can return float32 for half precision.",
+        "With a NumPy number as `label_smoothing`, `delta`, `epsilon`, `alpha`, `beta`, `gamma`, `smooth` or "
+        "`temperature`, a function can return float32 for half precision.",
         (*KERAS, OPTAX),
         lambda case: _numpy_number(case) and case.format.half,
         Effect(dtype="float32"),

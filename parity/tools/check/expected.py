@@ -9,18 +9,21 @@ import numpy as np
 from ...adapters import ADAPTERS
 from ...adapters.sequences import zero_padded
 from ...adapters.table import Row
+from ...cases.batches import has_pixels
 from ...cases.sequences import flaw
 from ...errors import ParityError, require_known
 from ...judging.judge import Judge
 from ...judging.subject import Subject
 from ...losses import LOSSES
-from ...losses.loss import SCORES, SIGNS
+from ...losses.loss import GROUPS, MASK, SCORES, SIGNS
+from ...losses.pooling import pooled_shape
 from ...model.case import Case, Options, Spec, has_labels, named_inputs
 from ...model.formats import FLOAT32, FORMATS, Array, Format
 from ...model.versions import NEWEST
 from ...oracles.broadcasting import gathered
 from ...oracles.expectation import Span
 from ...worker.outputs import GRADIENT, VALUE, gradient_names
+from .batches import Pixels
 from .objects import pins_of, stock_name
 from .stock import Stock, arguments, spellings, stocks
 
@@ -60,6 +63,12 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         raise ParityError("expected takes real numbers only")
     if LOSSES[stock.loss].has_frames:
         return _of_sequences(stock, options, named, keywords, upstream)
+    if LOSSES[stock.loss].target == GROUPS.domain.kind:
+        return _of_groups(stock, options, named, upstream)
+    if has_pixels(LOSSES[stock.loss]):
+        return _of_pixels(stock, options, named, keywords, upstream)
+    if LOSSES[stock.loss].pools and stock.name.startswith("optax"):
+        return _of_samples(stock, options, named, upstream)
     if LOSSES[stock.loss].axes:
         return _along_named_axes(stock, options, named, keywords, upstream)
     if len(names) == 1:
@@ -119,6 +128,11 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
     inputs |= {name: held(each) for name, each in zip(names[2:], others, strict=True)}
     if LOSSES[stock.loss].has_variance:
         inputs["variance"] = _spread(others[0], x.shape, "the variance")
+    for name, values in _optional(stock, keywords, format).items():
+        if stock.loss == "poly" and values.ndim != prediction.ndim:  # one term would mask rows, and the other classes
+            raise ParityError(f"where needs as many axes as the prediction for {stock.name}")
+        inputs[name] = np.moveaxis(_spread(values, prediction.shape, _row(stock).keywords[name]), axis, -1)
+        options = options.but(**{name: True})
     case = Case(stock.loss, "", options, dtype, inputs | named_inputs(weight=weight, pos_weight=positive), np.ones(1))
     whole, shapes = _answer(stock, case, upstream), {name: np.shape(named[name]) for name in names}
     gradients, budgets = {}, {}
@@ -178,6 +192,63 @@ def _aligned_variance(variance: Array, shape: tuple[int, ...]) -> Array:
     if variance.ndim not in (0, len(shape)):
         raise ParityError(f"the variance has shape {variance.shape}, which does not fit {shape}")
     return variance
+def _optional(stock: Stock, keywords: Keywords, format: Format) -> dict[str, Array]:
+    """The masks and weights that the call passes, by the loss's names for them."""
+    stated = LOSSES[stock.loss].forms[stock.bases[0].form].inputs
+    given = {name: keywords.get(_row(stock).keywords.get(name, name)) for name in LOSSES[stock.loss].optional}
+    return {
+        name: (as_array(values) != 0) * 1.0 if stated[name] == MASK else _with_its_digits(values, format)
+        for name, values in given.items()
+        if values is not None
+    }
+
+
+def _alike(arrays: dict[str, Any]) -> tuple[Array, Array, Format]:
+    """The prediction and the target, which must have one shape, and the prediction's format."""
+    format = FORMATS[_dtype(as_array(arrays["prediction"]))]
+    prediction, target = (_with_its_digits(arrays[name], format) for name in ("prediction", "target"))
+    if prediction.shape != target.shape:
+        raise ParityError(f"the target has shape {target.shape}, and the prediction {prediction.shape}")
+    return prediction, target, format
+
+
+def _reshaped(found: Expected, of_value: Callable[[Array], Array], of_gradient: Callable[[Array], Array]) -> Expected:
+    gradient, budget = of_gradient(found.gradient), of_gradient(found.gradient_budget)
+    value, value_budget = of_value(found.value), of_value(found.budget)
+    return Expected(value, gradient, value_budget, budget, {"prediction": gradient}, {"prediction": budget})
+
+
+def _of_samples(stock: Stock, options: Options, arrays: dict[str, Any], upstream: Any) -> Expected:
+    """For a loss that adds up every axis but the first."""
+    prediction, target, format = _alike(arrays)
+    if prediction.ndim == 0:
+        raise ParityError("the prediction needs at least one axis")
+    shape = pooled_shape(prediction.shape, "sample")
+    inputs = {"prediction": prediction.reshape(shape), "target": target.reshape(shape)}
+    found = _as_expected(stock, Case(stock.loss, "", options, format.name, inputs, np.ones(1)), upstream)
+    return _reshaped(found, np.asarray, lambda each: each.reshape(prediction.shape))
+
+
+def _of_pixels(stock: Stock, options: Options, arrays: dict[str, Any], keywords: Keywords, upstream: Any) -> Expected:
+    """Each sum that `axis` leaves apart becomes a sample."""
+    prediction, target, format = _alike(arrays)
+    pixels, optional = Pixels.of(prediction.shape, keywords.get("axis")), _optional(stock, keywords, format)
+    inputs = {"prediction": pixels.gathered(prediction), "target": pixels.gathered(target), **optional}
+    options = options.but(reduction="none", pooled=None, **dict.fromkeys(optional, True))
+    _fitting_lengths(case := Case(stock.loss, "", options, format.name, inputs, np.ones(1)))
+    own = _designed(stock, case)[VALUE].exact.shape
+    shape = own and (*pixels.samples, *own[1:])
+    found = _as_expected(stock, case, _spread(as_array(upstream), shape, "upstream").reshape(own))
+    return _reshaped(found, lambda each: each.reshape(shape), pixels.scattered)
+
+
+def _of_groups(stock: Stock, options: Options, arrays: dict[str, Any], upstream: Any) -> Expected:
+    """For embeddings, and labels that say which of them belong together."""
+    first = LOSSES[stock.loss].inputs[0]
+    format, labels = FORMATS[_dtype(as_array(arrays[first]))], as_array(arrays["target"])
+    inputs = {first: _with_its_digits(arrays[first], format), "target": np.unique(labels, return_inverse=True)[1]}
+    _fitting_lengths(case := Case(stock.loss, "", options, format.name, inputs, np.ones(1)))
+    return _as_expected(stock, case, upstream)
 
 
 def _require_one_a_row(target: Array, rows: Array) -> None:
@@ -245,7 +316,7 @@ def _fitting_lengths(case: Case) -> dict[str, int]:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in inputs.items())
         wanted = ", ".join(f"{name} ({', '.join(axes[name])})" for name in inputs)
         raise ParityError(f"the shapes are {shapes}, but expected takes {wanted}")
-    if not lengths["classes"]:
+    if lengths.get("classes") == 0:
         raise ParityError(f"{case.loss} needs at least one class")
     return lengths
 
@@ -327,6 +398,9 @@ def _understood(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, Opt
     if keras_class:
         reductions |= {"sum_over_batch_size": "mean", "None": "none"}
     reduction = str(keywords.get("reduction", "default"))
+    if "reduce_fn" in known:  # a function, or None
+        reducer = keywords.get("reduce_fn", np.mean)
+        reduction, reductions = getattr(reducer, "__name__", str(reducer)), {"None": "none", "sum": "sum"}
     require_known("reduction", [reduction], reductions := {"mean": "mean", **reductions})
 
     if not 0 <= (smoothing := keywords.get("label_smoothing", 0.0)) <= 1:

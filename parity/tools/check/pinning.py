@@ -7,6 +7,7 @@ from typing import Any
 from ...adapters.base import Adapter
 from ...cases.shapes import axes
 from ...errors import ParityError, require_known
+from ...losses import LOSSES
 from ...model.case import Spec
 from .stock import Stock, spellings
 
@@ -44,10 +45,14 @@ class Pins:
         options = _SHARED | {keyword: option for option, keyword in own.items() if keyword not in _AXES}
         self.options: dict[str, Any] = {}  # what every case has
         for keyword, value in self.values.items():
-            if keyword == "reduction":
+            if keyword == "reduction" and keyword not in options:
                 reductions = {self._said(call, keyword): each.reduction for each, call in spelled}
                 require_known("reduction", [str(value)], sorted(map(str, reductions)))
                 self.options[keyword] = reductions[value]
+            elif keyword == "reduction":  # one of the loss's own, over its classes
+                choices = {self._said(call, keyword): each.get(options[keyword]) for each, call in spelled}
+                require_known("reduction", [str(value)], sorted(map(str, choices)))
+                self.options[options[keyword]] = choices[value]
             elif keyword in options and value is not None and value != self._defaults.get(keyword):
                 self.options[options[keyword]] = _setting(keyword, options[keyword], value)
 
@@ -58,7 +63,7 @@ class Pins:
         call, rank = self._adapter.call(spec).settings, axes(spec.options.layout)
         return all(
             value in (spec.options.axis % rank, spec.options.axis % rank - rank)
-            if keyword in _AXES and spec.options.pool == "row"
+            if keyword in _AXES and spec.options.pool == "row" and not LOSSES[spec.loss].axes
             else self._said(call, keyword) == value
             for keyword, value in self.values.items()
         )

@@ -50,8 +50,10 @@ def _stocks() -> dict[tuple[str, str], Stock]:
         factors = space.factors(loss)
         for values in product(*(factors.get(name, [Options._field_defaults[name]]) for name in _NAMING)):
             options = space.plainest(loss).but(**dict(zip(_NAMING, values, strict=True)))
-            if call := plain_call(adapter, loss, options):
-                implementations[call.name, loss][adapter.name] = bases[call.name, loss][options] = None
+            for pooled in (options.but(pool=pool) for pool in factors.get("pool", [options.pool])):
+                if call := plain_call(adapter, loss, pooled):
+                    implementations[call.name, loss][adapter.name] = bases[call.name, loss][pooled] = None
+                    break
     return {key: Stock(key[0], list(implementations[key]), key[1], list(bases[key])) for key in bases}
 
 
