@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..losses import LOSSES
+from ..losses.loss import Per
 from ..model.case import Case
 from ..model.formats import FORMATS, Array, Format
 from ..oracles.expectation import Expectation
@@ -58,7 +60,7 @@ def allowed_in(case: Case, design: Expectation) -> float:
 
 def over_rows(case: Case, observation: Observation, design: Expectation) -> Bias | None:
     """In one case of many ordinary rows. Those of one pool share the roundings of its sums, which do not cancel."""
-    if case.options.pool == "batch":
+    if case.options.pool == "batch" or LOSSES[case.loss].per is Per.BATCH:
         return None
     for output, span in design.whole().items():
         if span.exact.size > PARTS:

@@ -13,6 +13,10 @@ from .loss import Array, Loss, Per
 from .multiclass_dice import SEGMENTATION_OPTIONS, SMOOTH_EDGES, multiclass_dice, segmentation_forms
 
 
+def weighted_mean(prediction: Array, target: Array, weights: Array, **options: Any) -> Array:
+    return np.sum(multiclass_dice(prediction, target, weights, **options), axis=-1) / target.shape[-3]
+
+
 def generalized_dice(prediction: Array, target: Array, eps: float = 0.0, **options: Any) -> Array:
     """The weights have the mean 1. Without `eps`, the classes that are absent share all of the weight."""
     *lead, rows, pixels, classes = target.shape
@@ -21,7 +25,7 @@ def generalized_dice(prediction: Array, target: Array, eps: float = 0.0, **optio
     absent = squares < 1e-30
     weights = np.where(np.any(absent, axis=-1, keepdims=True), absent, 1 / np.where(absent, 1, squares))
     weights = classes * weights / np.sum(weights, axis=-1, keepdims=True)
-    return np.sum(multiclass_dice(prediction, target, weights, **options), axis=-1) / rows
+    return weighted_mean(prediction, target, weights, **options)
 
 
 LOSSES = [

@@ -5,12 +5,12 @@ from __future__ import annotations
 import autograd.numpy as np
 
 from .loss import DISTRIBUTIONS, LOGITS, MASK, Array, Form, Loss, Per, differentiable, fixed
-from .steps import entropy, log_softmax_among, masked
+from .steps import among, entropy, log_softmax, masked, softmax
 
 
 def poly(prediction: Array, target: Array, where: Array = None, epsilon: float = 2.0) -> Array:
-    log_p, mass = log_softmax_among(prediction, where), masked(target, where)
-    return entropy(mass, log_p) - epsilon * np.sum(mass * np.expm1(log_p), axis=-1)
+    logits, mass = among(prediction, where), masked(target, where)
+    return entropy(mass, log_softmax(logits)) + epsilon * np.sum(mass * (1 - softmax(logits)), axis=-1)
 
 
 LOSSES = [

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from .loss import DISTRIBUTIONS, LOGITS, MASK, WEIGHTS, Array, Form, Loss, Per, differentiable, fixed
-from .steps import entropy, log_softmax_among, masked
+from .steps import among, entropy, log_softmax, masked
 
 
 def ranking_softmax(prediction: Array, target: Array, where: Array = None, item_weights: Array = None) -> Array:
     relevance = masked(target if item_weights is None else target * item_weights, where)
-    return entropy(relevance, log_softmax_among(prediction, where))
+    return entropy(relevance, log_softmax(among(prediction, where)))
 
 
 _FORM = Form(

@@ -73,12 +73,12 @@ defvjp(log_softmax, lambda log_p, x: lambda incoming: through_log_softmax(log_p,
 defjvp(log_softmax, lambda tangent, log_p, x: tangent - np.sum(np.exp(log_p) * tangent, axis=-1, keepdims=True))
 
 
-def log_softmax_among(x: Array, where: Array) -> Array:
-    """Of the elements that a mask keeps, if there is one. The others get 0."""
+def among(logits: Array, where: Array) -> Array:
+    """Logits whose softmax is over the elements that a mask keeps, if there is one. A row without any stays finite."""
     if where is None:
-        return log_softmax(x)
+        return logits
     any_kept = np.any(where > 0, axis=-1, keepdims=True)
-    return masked(log_softmax(np.where(where > 0, x, np.where(any_kept, -np.inf, 0).astype(x.dtype))), where)
+    return np.where(where > 0, logits, np.where(any_kept, -np.inf, 0).astype(logits.dtype))
 
 
 def entropy(mass: Array, log_p: Array) -> Array:
@@ -86,11 +86,16 @@ def entropy(mass: Array, log_p: Array) -> Array:
     return np.sum(-mass * np.where((mass == 0) & (log_p == -np.inf), 0, log_p), axis=-1)
 
 
+def softmax(logits: Array) -> Array:
+    """Near 1 its slope cancels, as it does in every framework."""
+    powers = np.exp(logits - np.max(getval(logits), axis=-1, keepdims=True))
+    return powers / np.sum(powers, axis=-1, keepdims=True)
+
+
 def probabilities(logits: Array) -> Array:
-    """The softmax, or the sigmoid of a single class. Near 1 the slope cancels, as it does in every framework."""
+    """The softmax, or the sigmoid of a single class, whose slope cancels likewise."""
     if logits.shape[-1] > 1:
-        powers = np.exp(logits - np.max(getval(logits), axis=-1, keepdims=True))
-        return powers / np.sum(powers, axis=-1, keepdims=True)
+        return softmax(logits)
     logits = np.where(logits == np.inf, 1e4, logits)
     largest = np.maximum(getval(logits), 0)
     power = np.exp(logits - largest)

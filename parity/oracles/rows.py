@@ -15,7 +15,7 @@ from .activations import activated
 from .derived import DERIVED, Operands
 from .estimate import MULTIPLIER, Rules, Terms, total
 from .jitter import Noise, jittered
-from .measured import Arrays, measured
+from .measured import Arrays, Evaluate, measured
 from .paths import summed_over_paths
 from .ties import SLOPES, across_ties
 
@@ -86,7 +86,9 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
     if LOSSES[case.loss].of_softmax and case.options.form == "logits" and case.classes > 1:  # or the gaps to the top
         largest = inputs["prediction"].max(-1, keepdims=True)
         inputs["prediction"] = inputs["prediction"] - np.where(np.isfinite(largest), largest, 0)
-    evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
+    evaluate: Evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
+    if LOSSES[case.loss].has_classes and case.options.form in ("logits", "log_probs"):
+        evaluate = partial(_without_new_mass, evaluate, inputs["target"] != 0)
     floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
     nudged = [name for name in form.continuous if name in inputs]
     estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, nudged, rules).items()}
@@ -112,6 +114,11 @@ def _origin(case: Case, inputs: Arrays) -> Array:
     """What a loss of differences measures from: the label's score, or else its second input."""
     loss = LOSSES[case.loss]
     return total(inputs["target"] * inputs["prediction"]) if loss.has_classes else inputs[loss.inputs[1]]
+
+
+def _without_new_mass(evaluate: Evaluate, has_mass: Array, draws: Arrays, jitter: float) -> Arrays:
+    """A nudged target of 0 would meet a logarithm or a masked class, and spoil every draw."""
+    return evaluate({**draws, "target": draws["target"] * has_mass}, jitter)
 
 
 def _outputs(formula: Formula, differentiable: tuple[str, ...], rules: Rules, draws: Arrays, jitter: float) -> Arrays:

@@ -39,6 +39,7 @@ CONVENTIONS = (
         lambda case: _mean(case) and not case.prediction.size,
         ruling(empty_mean=0.0),
         example("ranking_softmax", np.zeros((0, 3)), np.zeros((0, 3)), entry="function"),
+        Remedy(TORCH, "torch.nn.functional.cross_entropy(prediction, target, reduction='sum') / max(len(target), 1)"),
         suspect=Suspect("gives 0 for the mean over no lists", Aspect.OMISSION),
     ),
 )

@@ -60,8 +60,8 @@ CONVENTIONS = (
         lambda case: case.loss in DICE_LOSSES,
         Effect(case=lambda case: case.but(smooth=_smooth(case) / 2)),
         example("multiclass_dice", PIXELS, MASKS, **UNREDUCED),
-        Remedy(OPTAX, "optax.losses.dice_loss(prediction, target, smooth=0.5)"),
         versions=("optax<0.2.7",),
+        advice="Halve `smooth` when you upgrade to optax 0.2.7 or later, to keep the same loss.",
         suspect=Suspect("adds `smooth` to twice the hits, as optax 0.2.6 does"),
     ),
     convention(
@@ -73,6 +73,7 @@ CONVENTIONS = (
         REFUSED,
         example("multiclass_dice", [[[0.5, 0.25]]], [[[1, 0]]], form="probs", **UNREDUCED),
         modes=("eager",),
+        advice="Pass the logits, or divide each pixel's probabilities by their sum in float32.",
     ),
     convention(
         "generalized-dice-adds-1e-7",
@@ -81,6 +82,7 @@ CONVENTIONS = (
         lambda case: case.loss == "generalized_dice",
         Effect(rules=_with_frequency_epsilon),
         example("generalized_dice", [[[2, 0]]], [[[1, 0]]], "float64", **UNREDUCED),
+        advice="Leave out the classes that a batch lacks, or give `dice_loss` weights from the whole data set.",
         suspect=Suspect("adds 1e-7 to each class's squared number of pixels"),
     ),
 )

@@ -156,7 +156,10 @@ DEFECTS = (
         somewhere(
             _normaliser_overflows,
             lambda case: (
-                in_float16(case) and over_classes(case) and case.options.form != "probs" and case.classes > LARGEST
+                in_float16(case)
+                and (over_classes(case) or case.loss in ("poly", "ranking_softmax"))
+                and case.options.form != "probs"
+                and case.classes > LARGEST
             ),
         ),
         Effect(rows=_infinite_normaliser),
