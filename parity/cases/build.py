@@ -45,6 +45,8 @@ def suits(family: Family, loss: str, options: Options) -> bool:
             return False
     elif family.features:
         return False
+    if LOSSES[loss].per is Per.BATCH and family.group == "user":
+        return False
     if batches.has_groups(LOSSES[loss]) and not batches.can_pair(family):
         return False
     if LOSSES[loss].has_frames:
