@@ -41,8 +41,6 @@ def factors(loss: str) -> dict[str, tuple[Any, ...]]:
         shared["weights"] = ("none", "row", "column", "scalar")
     if stated.axes:
         shared["layout"], shared["column"] = ("matrix",), (False,)
-    if stated.per is Per.BATCH:
-        shared["reduction"] = shared["weights"] = ("none",)
     return shared | dict(stated.options)
 
 

@@ -192,6 +192,8 @@ def _aligned_variance(variance: Array, shape: tuple[int, ...]) -> Array:
     if variance.ndim not in (0, len(shape)):
         raise ParityError(f"the variance has shape {variance.shape}, which does not fit {shape}")
     return variance
+
+
 def _optional(stock: Stock, keywords: Keywords, format: Format) -> dict[str, Array]:
     """The masks and weights that the call passes, by the loss's names for them."""
     stated = LOSSES[stock.loss].forms[stock.bases[0].form].inputs
@@ -407,7 +409,7 @@ def _understood(candidates: list[Stock], keywords: Keywords) -> tuple[Stock, Opt
         raise ParityError("label_smoothing must be from 0 to 1")
     stock, form = _form(candidates, keywords)
     said = {option: keyword for option, keyword in _row(stock).keywords.items() if keyword in keywords}
-    apart = ("axis", *LOSSES[stock.loss].optional)
+    apart = ("axis", "pooled", *LOSSES[stock.loss].optional)
     for keyword in (keyword for option, keyword in said.items() if option not in apart):
         if as_array(keywords[keyword]).size != 1:
             raise ParityError(f"expected takes only one number as {keyword}")
