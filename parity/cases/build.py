@@ -45,7 +45,7 @@ def suits(family: Family, loss: str, options: Options) -> bool:
             return False
     elif family.features:
         return False
-    if LOSSES[loss].per is Per.BATCH and family.group == "user":
+    if LOSSES[loss].per is Per.BATCH and (family.group == "user" or options.reduction != "none"):
         return False
     if batches.has_groups(LOSSES[loss]) and not batches.can_pair(family):
         return False

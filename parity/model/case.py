@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import ParityError
 from ..losses import LOSSES
-from ..losses.loss import LABEL_SETS, SIGNS, Form, Role
+from ..losses.loss import LABEL_SETS, SIGNS, WEIGHTS, Form, Role
 from ..losses.pooling import pooled_shape
 from ..worker.outputs import GRADIENT, OTHER_INPUTS
 from ..worker.wire import Mode
@@ -138,6 +138,8 @@ def other_inputs(loss: str, options: Options) -> tuple[str, ...]:
     is_fixed = target and target.role is Role.FIXED and target.domain.kind not in (SIGNS.kind, LABEL_SETS.kind)
     is_distribution = LOSSES[loss].over_classes and not has_labels(loss, options)
     has = {"target": is_fixed or is_distribution, "weight": options.weights != "none", "pos_weight": options.pos_weight}
+    stated = LOSSES[loss].forms[options.form].inputs
+    has |= {name: options.get(name) for name, each in stated.items() if each.domain == WEIGHTS.domain}
     return tuple(name for name in has if has[name])
 
 

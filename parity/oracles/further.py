@@ -3,11 +3,13 @@
 They are slopes of the formula's oracle itself, so they follow each convention and defect that it follows.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.loss import Per
 from ..model.case import Case
 from ..model.formats import Array
 from ..model.nonfinite import ANY, INFINITE
@@ -82,8 +84,8 @@ def _of_value(case: Case, with_upstream: Callable[[Array], Estimates], value: Es
     """Each value's gradients times the tangents. Where rows share an input, the values are taken one at a time."""
     shape = np.shape(value.exact)
     if LOSSES[case.loss].axes and shape:
-        each = [_times_tangents(case, with_upstream(one), ()) for one in np.eye(*shape)]
-        product = Estimate(*np.transpose([[part.exact, part.unit] for part in each]))
+        each = [_times_tangents(case, with_upstream(one), ()) for one in np.eye(math.prod(shape))]
+        product = Estimate(*np.transpose([[part.exact, part.unit] for part in each]).reshape(2, *shape))
     else:
         product = _times_tangents(case, with_upstream(np.ones(1)), shape)
     unit = np.where(_is_broken(value), np.nan, product.unit + case.format.tiny)
@@ -107,8 +109,10 @@ def summed_to(shape: tuple[int, ...], array: Array) -> Array:
 
 
 def _of_other_inputs(case: Case, effects: Sequence[Effect], usual: Estimates) -> Estimates:
+    """The target of a whole batch is shared by its values, as weights are."""
+    by_row = () if LOSSES[case.loss].per is Per.BATCH else ("target",)
     return {
-        gradient_of(name): _of_target(case, effects) if name == "target" else _of_weights(case, effects, name, usual)
+        gradient_of(name): _of_target(case, effects) if name in by_row else _of_weights(case, effects, name, usual)
         for name in case.other_inputs
     }
 
