@@ -21,8 +21,8 @@ OF_TARGET = gradient_of("target")
 BY_TARGET: dict[str, Any] = {**UNREDUCED, "derivative": OTHER_INPUTS}
 
 
-def _asks(kind: str, loss: str) -> Condition:
-    return lambda case: (case.options.derivative, case.loss) == (kind, loss)
+def _asks(kind: str, *losses: str) -> Condition:
+    return lambda case: case.options.derivative == kind and case.loss in losses
 
 
 def _nan_in(output: str, mask: Mask) -> Effect:
@@ -37,6 +37,10 @@ def _nan_in(output: str, mask: Mask) -> Effect:
 
 def _target_is_zero(case: Case) -> Array:
     return np.asarray((case.target == 0) & (case.options.target != "log"))
+
+
+def _is_left_out(case: Case) -> Array:
+    return np.asarray(case.inputs.get("where", 1) == 0)
 
 
 def _target_is_hard(case: Case) -> Array:
@@ -91,11 +95,23 @@ DEFECTS = (
         "The KL divergence has a NaN gradient for a target probability of 0. A teacher's softmax gives one at the "
         "logits [0, 0, -200], and the NaN then spreads over the teacher's whole row.",
         (TORCH, OPTAX),
-        somewhere(_target_is_zero, _asks(OTHER_INPUTS, "kl_divergence")),
+        somewhere(_target_is_zero, _asks(OTHER_INPUTS, "kl_divergence", "generalized_kl_divergence")),
         _nan_in(OF_TARGET, _target_is_zero),
         example("kl_divergence", [[-1, -1, -2]], [[0.5, 0.5, 0]], target="soft", **BY_TARGET),
         Remedy(TORCH, "target * (target.clamp_min(1e-30).log() - prediction)"),
         versions=("torch>=2.0", "optax>=0.2.2"),
+    ),
+    defect(
+        "poly-target-gradient-is-nan",
+        "PolyLoss has a NaN gradient for a target that `where=` leaves out, from 0 * inf.",
+        (OPTAX,),
+        somewhere(_is_left_out, _asks(OTHER_INPUTS, "poly")),
+        _nan_in(OF_TARGET, _is_left_out),
+        example("poly", [[2, 1, 0]], [[0.5, 0.25, 0.25]], where=[[1, 1, 0]], target="soft", **BY_TARGET),
+        Remedy(
+            OPTAX, "optax.losses.poly_loss_cross_entropy(prediction, jax.numpy.where(where, target, 0), where=where)"
+        ),
+        versions=("optax>=0.2.4",),
     ),
     defect(
         "bce-target-gradient-ignores-floor",
