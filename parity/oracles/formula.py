@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..losses import LOSSES
+from ..losses.loss import Per
 from ..model.case import Case
 from ..model.formats import FLOAT32, Array
 from ..worker.outputs import GRADIENT, VALUE, gradient_names
@@ -139,6 +140,8 @@ def terms_of(case: Case, rules: Rules, effects: Sequence[Effect]) -> Terms:
 
 def _unreduced_once(case: Case, rules: Rules, effects: Sequence[Effect], known: Known) -> Terms:
     """Most effects only amend these terms, or change how they are added up."""
+    if LOSSES[case.loss].per is Per.BATCH:  # its terms hold the upstream gradient
+        return unreduced(case, rules)
     makers = tuple(effect for effect in effects if effect.case or (effect.rules and rules.formula))
     key = makers, rules._replace(formula=None, last_axis="", denominator="", empty_mean=0, factor=1)
     if key not in known:

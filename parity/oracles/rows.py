@@ -100,14 +100,16 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
 
 def _of_batch(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
     """Several values may depend on one element, so its gradient takes each one's share of the upstream gradient."""
-    value = _measured(case, form, formula, rules).value
-    shares = np.resize(case.upstream, np.shape(value.exact)) / (np.abs(case.upstream).max(initial=0) or 1)
+    terms = _measured(case, form, formula, rules)
+    shares = np.resize(case.upstream, np.shape(terms.value.exact)) / (np.abs(case.upstream).max(initial=0) or 1)
+    if not shares.ndim:
+        return terms.each_gradient(lambda gradient: gradient.times(shares))
 
     def weighed(**arguments: Any) -> Array:
         values = formula(**arguments)
         return values * shares.astype(values.dtype)
 
-    return _measured(case, form, weighed, rules).but(value=value)
+    return _measured(case, form, weighed, rules).but(value=terms.value)
 
 
 def _origin(case: Case, inputs: Arrays) -> Array:
