@@ -77,8 +77,8 @@ def _compiling(loop: Loop, loss: str) -> list[str]:
     if loop.loss_scale:
         scaling = given(initial_scale=float(loop.loss_scale), dynamic_growth_steps=GROWTH_STEPS)
         optimizer = written("keras.mixed_precision.LossScaleOptimizer", (optimizer,), scaling)
-    weights = _by_output(loop, str(loop.loss_weight), str(SECOND_WEIGHT)) if loop.outputs else [loop.loss_weight]
-    keywords = given(loss=_by_output(loop, loss, loss), loss_weights=weights != [1] and weights)
+    weights = _by_output(loop, str(loop.loss_weight), str(SECOND_WEIGHT))
+    keywords = given(loss=_by_output(loop, loss, loss), loss_weights=weights != "1.0" and weights)
     return [f"optimizer = {optimizer}", written("model.compile", ("optimizer",), keywords)]
 
 
