@@ -81,7 +81,10 @@ class Suspect(NamedTuple):
 
 class Remedy(NamedTuple):
     """An expression over the example's inputs. For a convention it reproduces the entry's answer
-    in another framework; for a defect, or a convention that raises, it gives the right answer."""
+    in another framework; for a defect, or a convention that raises, it gives the right answer.
+
+    For a training loop it is several lines, which return what the loop does.
+    """
 
     on: str
     code: str

@@ -83,7 +83,7 @@ class Rules(NamedTuple):
     empty_mean: float = np.nan
     factor: float = 1.0
     lost_over_rows: float = 0.0  # the share of its terms that a layer's gradient may lose, beyond a float32 sum
-    replicas: str = "whole"  # or the "mean" or "sum" of the gradients of each one's own loss
+    replicas: str = "whole"  # or the "mean" or "sum" of the gradients of each one's own loss, or the "first" alone
     reports: str = "all"  # or the "first" replica's losses, or all with the earlier ones "recounted" by each replica
     watches_first_replica: bool = False  # alone, for an overflow of the scaled gradient
     micro_batches: str = "whole"  # or the "mean" of theirs

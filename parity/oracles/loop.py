@@ -85,7 +85,8 @@ class _Output:
         return self._running_mean([output._reported(batch, kernel) for batch in batches])
 
     def _shards(self, batch: Array) -> list[Array]:
-        return [batch] if self.rules.replicas == "whole" else self.loop.shards(batch)
+        shards = [batch] if self.rules.replicas == "whole" else self.loop.shards(batch)
+        return shards[:1] if self.rules.replicas == "first" else shards
 
     def _reported(self, batch: Array, kernel: Estimate) -> _Report:
         shards = self.loop.shards(batch)[:1] if self.rules.reports == "first" else self._shards(batch)

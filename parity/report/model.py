@@ -153,9 +153,13 @@ def what_to_do(entry: Cause | None) -> list[tuple[str, str]]:
     if not entry:
         return []
     purpose = "the same answer" if entry.translates else "the right answer"
-    remedy = entry.remedy and f"{entry.remedy.code} gives {purpose} on {entry.remedy.on}"
+    remedy = entry.remedy and f"{_in_one_line(entry.remedy.code, entry.name)} gives {purpose} on {entry.remedy.on}"
     facts = [("remedy", remedy), ("advice", entry.guidance), ("docs", entry.quotation), ("upstream", entry.link)]
     return [(label, str(text)) for label, text in facts if text]
+
+
+def _in_one_line(code: str, entry: str) -> str:
+    return f"the program at docs/differences.md#{entry}" if "\n" in code else code
 
 
 def as_facts(item: Item) -> list[tuple[str, str]]:

@@ -49,6 +49,7 @@ CONVENTIONS = (
                 *(f"    {line}" for line in PADDED_BATCH),
             ),
         ),
+        advice="Drop the last batch, or fill it with rows of weight 0.",
     ),
     loop_convention(
         "accumulation-averages-means",

@@ -7,8 +7,21 @@ from ..loops import PADDED_BATCH, UNEVEN_BATCH, in_keras, in_loop, loop_defect, 
 Y = [[1], [1], [3], [3]]
 WITH_REPLICAS = in_loop(lambda loop, _: loop.replicas > 1)
 EVALUATE_A_COPY = "Copy the weights to a model outside the strategy, and evaluate that."
+# Before Keras 3.7, a traceback takes up the part of the message that is kept.
+MERGE_IN_A_BRANCH = r"`merge_call` called while defining a new graph|_backend_apply_gradients.*\s+ops\.cond"
 
 DEFECTS = (
+    loop_defect(
+        "replicas-do-not-share-gradients",
+        "Under `MirroredStrategy`, each replica follows the gradient of its own rows alone. The model that is kept, "
+        "and the loss that is reported, are the first replica's.",
+        (K_TF,),
+        WITH_REPLICAS,
+        ruling(replicas="first"),
+        loop_example("mse", Y, replicas=2),
+        versions=("keras>=3,<3.5",),
+        advice="Train on one device.",
+    ),
     loop_defect(
         "replica-gradients-are-summed",
         "Under `MirroredStrategy`, each replica's mean loss is not divided by the number of replicas, so two replicas "
@@ -25,7 +38,8 @@ DEFECTS = (
                 "reported = model.fit(x, y, batch_size=4, verbose=0).history['loss']",
             ),
         ),
-        versions=("keras>=3,<3.8",),
+        versions=("keras>=3.5,<3.8",),
+        advice="With SGD, divide the learning rate by the number of replicas.",
         link="https://github.com/keras-team/keras/pull/20609",
     ),
     loop_defect(
@@ -35,7 +49,7 @@ DEFECTS = (
         WITH_REPLICAS,
         ruling(reports="first"),
         loop_example("mse", Y, replicas=2, rate=0),
-        versions=("keras>=3,<3.7",),
+        versions=("keras>=3.5,<3.7",),
         advice=EVALUATE_A_COPY,
     ),
     loop_defect(
@@ -70,7 +84,8 @@ DEFECTS = (
                 "reported.append(model.optimizer.dynamic_scale.numpy())",
             ),
         ),
-        versions=("keras>=3",),
+        versions=("keras>=3.5",),
+        advice="Average the gradients over the replicas before the optimizer's `apply` looks at them.",
     ),
     loop_defect(
         "uneven-replicas-raise",
@@ -81,13 +96,14 @@ DEFECTS = (
         UNEVEN_BATCH,
         Remedy(K_TF, in_keras(*mirrored("model.compile(keras.optimizers.SGD(0.1), 'mse')"), *PADDED_BATCH)),
         versions=("keras>=3.5",),
+        advice="Choose a batch size that is a multiple of the number of replicas.",
     ),
     loop_defect(
         "accumulation-on-replicas-raises",
         "Under `MirroredStrategy`, an optimizer with `gradient_accumulation_steps` raises.",
         (K_TF,),
         in_loop(lambda loop, _: loop.replicas > 1 and loop.accumulate > 1),
-        Effect(raises=Raises("RuntimeError", "`merge_call` called while defining a new graph")),
+        Effect(raises=Raises("RuntimeError", MERGE_IN_A_BRANCH)),
         loop_example("mse", Y, replicas=2, batch_size=2, accumulate=2),
         Remedy(
             K_TF,
@@ -97,6 +113,7 @@ DEFECTS = (
             ),
         ),
         versions=("keras>=3.1",),
+        advice="Use larger batches in place of accumulation.",
     ),
     loop_defect(
         "mask-multiplies-the-loss",
@@ -123,6 +140,7 @@ DEFECTS = (
             ),
         ),
         versions=("keras>=2.15",),
+        advice="Pad the targets with zeros.",
     ),
     loop_defect(
         "ragged-batches-raise",
@@ -142,6 +160,7 @@ DEFECTS = (
             ),
         ),
         versions=("keras>=3",),
+        advice="Give the loss the `flat_values` of both tensors.",
     ),
     loop_defect(
         "class-weight-on-sequences-raises",
@@ -167,5 +186,6 @@ DEFECTS = (
             ),
         ),
         versions=("keras>=3",),
+        advice="Look up each step's weight, and pass those as `sample_weight`.",
     ),
 )
