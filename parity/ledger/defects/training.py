@@ -147,7 +147,7 @@ DEFECTS = (
         "The losses raise on a `tf.RaggedTensor`, which those of Keras 2 take.",
         (K_TF,),
         in_loop(lambda loop, _: loop.mask == "ragged"),
-        Effect(raises=Raises("ValueError", "'RaggedTensor' has no len|Python sequence with mixed types")),
+        Effect(raises=Raises("ValueError", "'RaggedTensor' has no len|with mixed types|Index 1 is not uniform")),
         loop_example("cross_entropy", [[0, 1], [1, 0]], columns=2, lengths=[2, 1], layout="sequence", mask="ragged"),
         Remedy(
             K_TF,
