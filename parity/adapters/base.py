@@ -240,7 +240,7 @@ class Adapter(Host, ABC):
         inputs = {name: (case.inputs[name], case.dtype) for name in names}
         if "target" in inputs:
             inputs["target"] = self._target(case)
-        inputs |= {name: (case.inputs[name], self.label_dtype) for name in case.form.integers}
+        inputs |= {name: (case.inputs[name], self.label_dtype) for name in case.form.integers if name in names}
         kind = "float32" if options.wide == "weights" else UNTENSORED.get(options.typed, case.dtype)
         if case.weight is not None:
             inputs["weight"] = case.weight[..., None] if options.weights == "column" else case.weight, kind

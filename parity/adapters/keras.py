@@ -71,6 +71,13 @@ TABLE: Table = {
     ),
     "sparse_categorical_focal": SPARSE_FOCAL,
     "generalized_cross_entropy": GENERALIZED,
+    "circle": Row(
+        "circle",
+        "Circle",
+        taking("embeddings"),
+        _named("gamma", "margin", "remove_diagonal", "ref_embeddings", "ref_labels"),
+        versions=("keras>=3.7",),
+    ),
     "dice": Row("dice", "Dice", taking("probs"), {"axis": "axis"}, versions=("keras>=3.2",)),
     "tversky": Row("tversky", "Tversky", taking("probs"), _named("alpha", "beta", "axis"), versions=("keras>=3.3",)),
     "hinge": Row("hinge", "Hinge", taking("scores", "zero_one")),
@@ -139,6 +146,7 @@ class Keras(Adapter):
             reconciles = self.row(spec) not in (BINARY, BINARY_FOCAL) and spec.loss not in ("hinge", "squared_hinge")
             yield options.column and not reconciles, "a way to reconcile (N,) and (N,1) in this function"
         else:
+            yield any(map(options.get, LOSSES[spec.loss].optional)), "references in the loss class"
             yield sparse and options.axis != -1 and versions.meet("keras<3.10"), "a class axis in the sparse class"
             yield _own_dtype(spec) and versions.meet("keras<3.4"), "a dtype for loss classes"
 
@@ -171,8 +179,8 @@ class Keras(Adapter):
             case.spec
         ):  # as `fit(class_weight=...)` passes them
             case = case.but(weight=label_weights(case))
-        inputs = super().inputs(case).items()
-        return {name: each for name, each in inputs if name not in case.form.integers or name == "target"}
+        lengths = [name for name, each in case.form.inputs.items() if each.counts]
+        return {name: each for name, each in super().inputs(case).items() if name not in lengths}
 
     def settings(self, spec: Spec) -> tuple[str, str]:
         if spec.options.precision == "x64":

@@ -12,7 +12,7 @@ from ..losses.loss import Per
 from ..model.case import Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
-from . import batches, clusters, fixtures, large, layer, loops, sequences
+from . import batches, clusters, embeddings, fixtures, large, layer, loops, sequences
 from .domains import values_for, with_sides
 from .draft import CLASS_LOGITS, FAMILIES, VALUES, Draft, Family, kind_of
 from .invalid import SPOILERS
@@ -105,6 +105,7 @@ def build(spec: Spec, seed: int = 0) -> Case:
         inputs["target"] = labels.reshape(lead)
     inputs = {name: inputs[name] for name in (*stated.inputs, *filter(options.get, stated.optional)) if name in inputs}
     inputs = sequences.with_blank(inputs, blank) if blank else inputs
+    inputs = embeddings.with_fitting_references(inputs)
     narrowed = options.typed == "float32" and dtype == "float64"
     held = FLOAT32 if options.wide == "weights" or narrowed else FORMATS[dtype]
     by_class, by_row, positive = (np.ceil(each) if options.typed == "int" else held.round(each) for each in weights)
@@ -175,6 +176,8 @@ def _draw(
     def matrices(target: str, wide: bool) -> dict[str, Array]:
         if LOSSES[loss].has_clusters:
             return clusters.cluster_inputs(draft, LOSSES[loss].forms[form])
+        if LOSSES[loss].has_similarities:
+            return embeddings.embedding_inputs(draft)
         if batches.has_groups(LOSSES[loss]):
             return batches.grouped_inputs(LOSSES[loss], form, draft)
         if kind == VALUES:

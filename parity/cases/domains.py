@@ -10,6 +10,7 @@ from ..model.case import Case
 from ..model.formats import FLOAT32, Array, Format
 from .clusters import uses_every_layer
 from .draft import VALUES, Draft
+from .embeddings import has_fitting_references
 from .sequences import flaw
 
 
@@ -61,6 +62,8 @@ def holds(case: Case) -> bool:
         return not flaw(case)
     if LOSSES[case.loss].has_clusters:
         return uses_every_layer(case)
+    if LOSSES[case.loss].has_similarities:
+        return has_fitting_references(case.inputs)
     case, inputs = case.broadcast, case.form.inputs
     plain = {name: each.domain for name, each in inputs.items() if each.domain.kind == VALUES and name in case.inputs}
     arrays = ((domain, np.moveaxis(case.inputs[name], case.options.axis, -1)) for name, domain in plain.items())

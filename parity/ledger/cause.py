@@ -188,7 +188,8 @@ def example(loss: str, prediction: Any, target: Any, dtype: str = "float32", /, 
         inputs["pos_weight"] = format.round(settings.pop("positive"))
     usual = Options(next(iter(LOSSES[loss].forms)), "class", "mean", pos_weight="pos_weight" in inputs)
     options = usual.but(**settings, **dict.fromkeys(optional, True))
-    inputs |= {name: np.array(given[name], int) for name in LOSSES[loss].forms[options.form].integers}
+    integers = LOSSES[loss].forms[options.form].integers
+    inputs |= {name: np.array(given[name], int) for name in integers if name in given}
     if has_labels(loss, options):
         inputs["target"] = np.array(given["target"])
     return Case(loss, "", options, dtype, inputs, upstream=np.ones(1))

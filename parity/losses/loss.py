@@ -30,6 +30,7 @@ NON_NEGATIVE = Domain(low=0.0)
 POSITIVE = Domain(low=sys.float_info.min)
 COUNTS = Domain(low=0.0, step=1.0)
 DIRECTIONS = Domain(zero_rows=False)
+UNIT_ROWS = Domain("unit rows", zero_rows=False)  # embeddings, which are drawn with a length of 1
 
 # A classifier's predictions and targets, which are drawn together.
 LOGITS, PROBS, LOG_PROBS = (EXTENDED_REALS._replace(kind=kind) for kind in ("logits", "probs", "log_probs"))
@@ -149,6 +150,11 @@ class Loss:
     @cached_property
     def has_classes(self) -> bool:
         return self.target in (CLASSES.kind, DISTRIBUTIONS.kind)
+
+    @cached_property
+    def has_similarities(self) -> bool:
+        """Whether each row's value comes from its dot products with the other rows, or with references."""
+        return next(iter(self._stated.values())).domain == UNIT_ROWS
 
     @cached_property
     def has_frames(self) -> bool:

@@ -24,6 +24,7 @@ from .loop import Unreduced, looped
 from .pipeline import trained
 from .reduction import Subtotal, backward, finished, subtotal, weighted
 from .rows import unreduced
+from .similarities import of_similarities, to_embeddings
 
 KEPT = 1 << 21  # elements; a larger answer is worked out again each time that it is read
 
@@ -132,20 +133,24 @@ def ruled(case: Case, effects: Sequence[Effect]) -> tuple[Case, Rules]:
     return case, rules
 
 
+def _unreduced(case: Case, rules: Rules) -> Terms:
+    return of_similarities(case, rules) if LOSSES[case.loss].has_similarities else unreduced(case, rules)
+
+
 def terms_of(case: Case, rules: Rules, effects: Sequence[Effect]) -> Terms:
     """The loss of a ruled case, before weights by row and reduction."""
-    terms: Terms = _amended("rows", effects, case, rules, unreduced(case, rules))
+    terms: Terms = _amended("rows", effects, case, rules, _unreduced(case, rules))
     return terms
 
 
 def _unreduced_once(case: Case, rules: Rules, effects: Sequence[Effect], known: Known) -> Terms:
     """Most effects only amend these terms, or change how they are added up."""
     if LOSSES[case.loss].per is Per.BATCH:  # its terms hold the upstream gradient
-        return unreduced(case, rules)
+        return _unreduced(case, rules)
     makers = tuple(effect for effect in effects if effect.case or (effect.rules and rules.formula))
     key = makers, rules._replace(formula=None, last_axis="", denominator="", empty_mean=0, factor=1)
     if key not in known:
-        known[key] = unreduced(case, rules)
+        known[key] = _unreduced(case, rules)
     return known[key]
 
 
@@ -161,6 +166,8 @@ def _evaluated(effects: Sequence[Effect], block: Case, known: Known | None = Non
     terms = blurred(block, case, rules, terms) if has_layer else terms
     gradients = {name: _gradient(effects, case, rules, local) for name, local in terms.gradients.items()}
     gradients = pulled_back(block, case, rules, gradients["prediction"]) if has_layer else gradients
+    if LOSSES[block.loss].has_similarities:
+        gradients = to_embeddings(case, rules, gradients["prediction"])
     return _Block(case, rules, weighted(case, rules, terms.value), gradients)
 
 

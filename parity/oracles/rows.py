@@ -86,7 +86,7 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
     if LOSSES[case.loss].of_softmax and case.options.form == "logits" and case.classes > 1:  # or the gaps to the top
         largest = inputs["prediction"].max(-1, keepdims=True)
         inputs["prediction"] = inputs["prediction"] - np.where(np.isfinite(largest), largest, 0)
-    evaluate: Evaluate = partial(_outputs, partial(formula, **_keywords(case)), form.differentiable, rules)
+    evaluate: Evaluate = partial(outputs_of, partial(formula, **_keywords(case)), form.differentiable, rules)
     if LOSSES[case.loss].has_classes and case.options.form in ("logits", "log_probs"):
         evaluate = partial(_without_new_mass, evaluate, inputs["target"] != 0)
     floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
@@ -123,7 +123,7 @@ def _without_new_mass(evaluate: Evaluate, has_mass: Array, draws: Arrays, jitter
     return evaluate({**draws, "target": draws["target"] * has_mass}, jitter)
 
 
-def _outputs(formula: Formula, differentiable: tuple[str, ...], rules: Rules, draws: Arrays, jitter: float) -> Arrays:
+def outputs_of(formula: Formula, differentiable: tuple[str, ...], rules: Rules, draws: Arrays, jitter: float) -> Arrays:
     """The value, and the gradients by their inputs' names."""
     first, parts = draws[differentiable[0]], []
     step = max(1, AT_ONCE // max(first[0].size, 1))

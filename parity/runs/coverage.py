@@ -36,7 +36,7 @@ EXCLUDED = (
 )
 
 # These are losses, and no run says anything about them. Each reason is what the loss is.
-MISSING = (Unchecked("circle loss", _in("keras.losses", "Circle circle")),)
+MISSING: tuple[Unchecked, ...] = ()
 
 
 def calls(adapter: Adapter, loss: str) -> list[str]:

@@ -65,7 +65,7 @@ def _reduced(stated: Loss, form: str, options: dict[str, Any], **inputs: Array) 
     shape, kept = inputs[first].shape, np.array(True)
     classes = stated.forms[form].lengths(inputs).get("classes", shape[axis])
     inputs = {name: np.moveaxis(each, axis, -1) if each.shape == shape else each for name, each in inputs.items()}
-    inputs.update({name: inputs[name].astype(int) for name in stated.forms[form].integers})
+    inputs.update({name: inputs[name].astype(int) for name in stated.forms[form].integers if name in inputs})
     if stated.has_classes and inputs["target"].shape != inputs[first].shape:  # labels
         labels = inputs["target"]
         kept = labels != keywords.pop("ignore", None)

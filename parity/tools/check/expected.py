@@ -9,6 +9,7 @@ import numpy as np
 from ...adapters import ADAPTERS
 from ...adapters.sequences import zero_padded
 from ...adapters.table import Row
+from ...cases.embeddings import has_fitting_references
 from ...cases.batches import has_pixels
 from ...cases.sequences import flaw
 from ...errors import ParityError, require_known
@@ -63,6 +64,8 @@ def expected(like: str | Callable[..., Any], *arrays: Any, upstream: Any = 1, **
         raise ParityError("expected takes real numbers only")
     if LOSSES[stock.loss].has_frames:
         return _of_sequences(stock, options, named, keywords, upstream)
+    if LOSSES[stock.loss].has_similarities:
+        return _of_embeddings(stock, options, named, keywords, upstream)
     if LOSSES[stock.loss].target == GROUPS.domain.kind:
         return _of_groups(stock, options, named, upstream)
     if has_pixels(LOSSES[stock.loss]):
@@ -306,6 +309,29 @@ def _of_sequences(
         raise ParityError(f"expected takes only finite predictions for {stock.loss}")
     case = zero_padded(case).but(prediction=prediction)
     case = case.but(**{name: case.inputs[name].astype(np.int64) for name in case.form.integers})
+    if (weight := keywords.get("sample_weight")) is not None:
+        case = case.but(weights="row", weight=_spread(_with_its_digits(weight, case.format), (rows,), "weight"))
+    return _as_expected(stock, case, upstream)
+
+
+def _of_embeddings(
+    stock: Stock, options: Options, arrays: dict[str, Any], keywords: Keywords, upstream: Any
+) -> Expected:
+    loss = LOSSES[stock.loss]
+    optional = {name: values for name in loss.optional if (values := keywords.get(name)) is not None}
+    if optional and options.entry == "class":
+        raise ParityError(f"{stock.name} takes no {', '.join(optional)}")
+    given = {name: as_array(each) for name, each in ({name: arrays[name] for name in loss.inputs} | optional).items()}
+    dtype = str(keywords.get("dtype") or _dtype(given["prediction"]))
+    require_known("dtype", [dtype], FORMATS)
+    case = Case(stock.loss, "", options.but(**dict.fromkeys(optional, True)), dtype, given, np.ones(1))
+    rows = _fitting_lengths(case)["rows"]
+    if not has_fitting_references(given):
+        raise ParityError("each reference needs an embedding and a label")
+    if not all(np.isfinite(each.astype(float)).all() for each in given.values()):
+        raise ParityError(f"expected takes only finite numbers for {stock.loss}")
+    case = case.but(**{name: case.format.round(given[name]) for name in case.differentiable})
+    case = case.but(**{name: given[name].astype(np.int64) for name in case.form.integers if name in given})
     if (weight := keywords.get("sample_weight")) is not None:
         case = case.but(weights="row", weight=_spread(_with_its_digits(weight, case.format), (rows,), "weight"))
     return _as_expected(stock, case, upstream)

@@ -1,0 +1,76 @@
+"""Defects of the circle loss."""
+
+import numpy as np
+
+from ...model.case import Case
+from ...model.formats import Array
+from ...oracles.effect import Effect
+from ...oracles.estimate import Rules, Terms
+from ...oracles.similarities import of_similarities
+from ..cause import K_TF, K_TORCH, KERAS, UNREDUCED, Remedy, defect, example
+from ..conventions.circle import TWO_AND_ONE, is_circle, mean_over, with_both_sides
+from .symptoms import IN_FLOAT32, in_float16, in_half
+
+LINEAR_FROM = 20  # where torch's softplus returns its argument
+
+
+def _with_rounded_labels(case: Case) -> Case:
+    return case.but(target=case.format.round(case.target).astype(np.int64))
+
+
+def _merges_labels(case: Case) -> bool:
+    if not (is_circle(case) and in_half(case) and case.options.entry != "function"):
+        return False
+    return len(np.unique(case.format.round(case.target))) < len(np.unique(case.target))
+
+
+def _stays_above_zero(case: Case) -> Array:
+    return np.asarray(case.format.round(of_similarities(case, Rules()).value.exact) > 0)
+
+
+def _loses_a_row(case: Case) -> bool:
+    is_mean = is_circle(case) and in_float16(case) and case.options.mean
+    return is_mean and bool((with_both_sides(case) & ~_stays_above_zero(case)).any())
+
+
+def _without_tail(case: Case, _: Rules, terms: Terms) -> Terms:
+    """The slope of the softplus is 1 - exp(-loss)."""
+    loss = terms.value.exact
+    tail = np.where(loss > LINEAR_FROM, np.exp(-loss), 0)
+    return terms.but(terms.value._replace(exact=loss - tail), terms.gradient.times(1 + tail[:, None]))
+
+
+DEFECTS = (
+    defect(
+        "circle-labels-cast-to-half",
+        "The circle loss class casts labels to its own dtype. Past 256 (bfloat16) or 2,048 (float16), neighbouring "
+        "labels become one, and their embeddings are pulled together.",
+        KERAS,
+        _merges_labels,
+        Effect(case=_with_rounded_labels),
+        example("circle", [[1, 0], [0, 1], [0.6, 0.8], [-1, 0]], [256, 256, 257, 0], "bfloat16", gamma=4.0, reduction="none"),
+        Remedy(K_TF, "keras.losses.circle(target, prediction, gamma=4.0)"),
+        versions=("keras>=3.7",),
+    ),
+    defect(
+        "float16-circle-mean-drops-rows",
+        "The circle loss's mean counts only the rows whose loss is above 0. In float16 the loss of a well-placed row "
+        "underflows to 0, so the mean and its gradient grow as training succeeds.",
+        KERAS,
+        _loses_a_row,
+        mean_over(_stays_above_zero),
+        example("circle", [[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]], [0, 0, 1, 1], "float16"),
+        Remedy(K_TF, IN_FLOAT32.format("Circle()", "float16")),
+        versions=("keras>=3.7",),
+    ),
+    defect(
+        "circle-drops-tail",
+        "torch's softplus is linear past 20, so in float64 a circle loss above that is off by up to 2e-9.",
+        (K_TORCH,),
+        lambda case: is_circle(case) and case.options.precision == "x64",
+        Effect(rows=_without_tail),
+        example("circle", *TWO_AND_ONE, "float64", precision="x64", gamma=20.0, **UNREDUCED),
+        versions=("keras>=3.16",),
+        advice="Use another backend if the ninth decimal matters.",
+    ),
+)
