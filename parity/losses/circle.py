@@ -13,7 +13,7 @@ from autograd.tracer import getval
 from .loss import GROUPS, UNIT_ROWS, Array, Form, Loss, Per, differentiable
 from .steps import softplus
 
-GAMMA = 80.0
+GAMMA, MARGIN = 80.0, 0.4
 
 
 def sides_of(target: Array, ref_labels: Array = None, remove_diagonal: bool = True) -> Array:
@@ -34,11 +34,16 @@ def _log_sum_exp(x: Array, among: Array) -> Array:
     return largest + np.log(np.sum(np.exp(np.where(among, x - largest[..., None], -np.inf)), axis=-1) + is_empty)
 
 
-def of_similarities(similarities: Array, sides: Array, gamma: float = GAMMA, margin: float = 0.4) -> Array:
-    own = gamma * np.maximum(1 + margin - similarities, 0) * (1 - margin - similarities)
-    others = gamma * np.maximum(similarities + margin, 0) * (similarities - margin)
+def of_exponents(own: Array, others: Array, sides: Array) -> Array:
+    """Each pair takes its exponent from `own` or from `others`, by its side."""
     loss = softplus(_log_sum_exp(own, sides > 0) + _log_sum_exp(others, sides < 0))
     return np.where(has_both_sides(sides), loss, 0)
+
+
+def of_similarities(similarities: Array, sides: Array, gamma: float = GAMMA, margin: float = MARGIN) -> Array:
+    own = gamma * np.maximum(1 + margin - similarities, 0) * (1 - margin - similarities)
+    others = gamma * np.maximum(similarities + margin, 0) * (similarities - margin)
+    return of_exponents(own, others, sides)
 
 
 def circle(

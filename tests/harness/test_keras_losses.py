@@ -9,6 +9,7 @@ from parity.worker.wire import Request, pack
 pytestmark = pytest.mark.xdist_group("keras-losses")
 
 PROBABILITIES, LABELS = [[0.5, 0.25, 0.25], [0.125, 0.625, 0.25], [0.25, 0.375, 0.375]], [0, 2, 1]
+EMBEDDINGS = [[1, 0], [0.6, 0.8], [0, 1]]
 FOCAL, GENERALIZED = "sparse_categorical_focal_crossentropy", "categorical_generalized_cross_entropy"
 
 
@@ -21,6 +22,13 @@ FOCAL, GENERALIZED = "sparse_categorical_focal_crossentropy", "categorical_gener
         ("SparseCategoricalFocalCrossentropy", LABELS, PROBABILITIES, {"from_logits": True, "ignore_class": 2}),
         (GENERALIZED, LABELS, PROBABILITIES, {"q": 0.3}),
         ("CategoricalGeneralizedCrossEntropy", LABELS, PROBABILITIES, {}),
+        ("Circle", [7, 3, 7], EMBEDDINGS, {"gamma": 4, "margin": 0.25}),
+        (
+            "circle",
+            [7, 3, 7],
+            EMBEDDINGS,
+            {"ref_embeddings": [[0.8, 0.6], [-0.6, 0.8]], "ref_labels": [3, 7], "gamma": 4},
+        ),
     ],
 )
 def test_expected_is_what_keras_gives(pool, need, name, target, prediction, keywords):
@@ -66,10 +74,21 @@ def generalized(labels, prediction, q):
 
 def wrong_generalized(labels, prediction, q):
     return generalized(labels, prediction, 0.5)
+
+def circle(labels, embeddings, gamma=80, margin=0.4, held=lambda weights: weights):
+    similar, same = embeddings @ embeddings.T, labels[:, None] == labels
+    own = same & ~torch.eye(len(labels), dtype=torch.bool)
+    pulls = gamma * held((1 + margin - similar).relu()) * (1 - margin - similar)
+    pushes = gamma * held((similar + margin).relu()) * (similar - margin)
+    total = pulls.masked_fill(~own, -torch.inf).logsumexp(1) + pushes.masked_fill(same, -torch.inf).logsumexp(1)
+    return torch.nn.functional.softplus(total)
+
+def wrong_circle(labels, embeddings, gamma=80, margin=0.4):
+    return circle(labels, embeddings, gamma, margin, torch.Tensor.detach)
 """
 
 
-@pytest.mark.parametrize("kernel,name", [("focal", FOCAL), ("generalized", GENERALIZED)])
+@pytest.mark.parametrize("kernel,name", [("focal", FOCAL), ("generalized", GENERALIZED), ("circle", "circle")])
 def test_check_passes_a_right_kernel_and_fails_a_wrong_one(parity, need, tmp_path, kernel, name):
     need("keras-torch")
     (tmp_path / "mine.py").write_text(KERNELS)

@@ -1,13 +1,15 @@
 """Defects of the circle loss."""
 
+import autograd.numpy as traced
 import numpy as np
 
+from ...losses.circle import GAMMA, MARGIN, of_exponents
 from ...model.case import Case
-from ...model.formats import Array
-from ...oracles.effect import Effect
+from ...model.formats import FLOAT32, Array
+from ...oracles.effect import Effect, ruling
 from ...oracles.estimate import Rules, Terms
 from ...oracles.similarities import of_similarities
-from ..cause import K_TF, K_TORCH, KERAS, UNREDUCED, Remedy, defect, example
+from ..cause import K_JAX, K_TF, K_TORCH, KERAS, UNREDUCED, Remedy, defect, example
 from ..conventions.circle import TWO_AND_ONE, is_circle, mean_over, with_both_sides
 from .symptoms import IN_FLOAT32, in_float16, in_half
 
@@ -40,7 +42,26 @@ def _without_tail(case: Case, _: Rules, terms: Terms) -> Terms:
     return terms.but(terms.value._replace(exact=loss - tail), terms.gradient.times(1 + tail[:, None]))
 
 
+def _with_float32_constants(similarities: Array, sides: Array, gamma: float = GAMMA, margin: float = MARGIN) -> Array:
+    """Keras works with distances, and each sum of constants is rounded by itself."""
+    scale, near, far, furthest = FLOAT32.round([gamma, margin, 1 - margin, 1 + margin])
+    distances = traced.maximum(1 - similarities, 0)
+    own = scale * traced.maximum(near + distances, 0) * (distances - near)
+    others = scale * traced.maximum(furthest - distances, 0) * (far - distances)
+    return of_exponents(own, others, sides)
+
+
 DEFECTS = (
+    defect(
+        "x64-circle-margin-in-float32",
+        "In the `explicit_x64` mode, the circle loss's `margin` and `gamma` are still rounded to float32.",
+        (K_JAX,),
+        lambda case: is_circle(case) and case.options.precision == "x64",
+        ruling(formula=_with_float32_constants),
+        example("circle", *TWO_AND_ONE, "float64", precision="x64", **UNREDUCED),
+        Remedy(K_JAX, "keras.losses.circle(target, prediction, margin=jax.numpy.asarray(0.4, 'float64'))"),
+        versions=("keras>=3.16",),
+    ),
     defect(
         "circle-labels-cast-to-half",
         "The circle loss class casts labels to its own dtype. Past 256 (bfloat16) or 2,048 (float16), neighbouring "
@@ -48,7 +69,9 @@ DEFECTS = (
         KERAS,
         _merges_labels,
         Effect(case=_with_rounded_labels),
-        example("circle", [[1, 0], [0, 1], [0.6, 0.8], [-1, 0]], [256, 256, 257, 0], "bfloat16", gamma=4.0, reduction="none"),
+        example(
+            "circle", [[1, 0], [0, 1], [0.6, 0.8], [-1, 0]], [256, 256, 257, 0], "bfloat16", gamma=4.0, reduction="none"
+        ),
         Remedy(K_TF, "keras.losses.circle(target, prediction, gamma=4.0)"),
         versions=("keras>=3.7",),
     ),

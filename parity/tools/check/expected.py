@@ -9,8 +9,8 @@ import numpy as np
 from ...adapters import ADAPTERS
 from ...adapters.sequences import zero_padded
 from ...adapters.table import Row
-from ...cases.embeddings import has_fitting_references
 from ...cases.batches import has_pixels
+from ...cases.embeddings import has_fitting_references
 from ...cases.sequences import flaw
 from ...errors import ParityError, require_known
 from ...judging.judge import Judge
