@@ -21,6 +21,7 @@ from parity.model.formats import FLOAT32, FORMATS
 from parity.model.nonfinite import ANY, flags_of
 from parity.model.versions import NEWEST, Versions
 from parity.oracles.derived import DERIVED
+from parity.oracles.similarities import sides, similarities
 from parity.worker.outputs import VALUE
 from parity.worker.wire import Outcome, Output
 
@@ -135,7 +136,9 @@ def general_cases():
 
 
 def at_a_clip(case):
-    """Rounding may put such a probability on either side of a clip. That has a test of its own."""
+    """Rounding may put such a probability or similarity on either side of a clip. That has a test of its own."""
+    if LOSSES[case.loss].has_similarities:
+        return (np.abs(similarities(case) - 1)[sides(case) < 0] < 8 * case.format.u).any()
     if case.options.form != "probs" or not over_classes(case) or case.options.activation != "none":
         return case.options.activation != "none" and case.family == "saturated"
     with np.errstate(all="ignore"):
@@ -224,6 +227,16 @@ def test_at_a_clip_the_gradient_of_either_side_passes_and_none_beyond():
     slopes = (0, -1e7, -2.5e7, 2.5e7)
     answers = (altered(outcome, "gradient", array=np.array([[slope, *outcome.gradient[0, 1:]]])) for slope in slopes)
     assert [verdict(judge, subject, each) != "fails" for each in answers] == [True, True, False, False]
+
+
+def test_at_a_similarity_of_1_the_gradient_of_either_side_passes_and_none_beyond():
+    """The first and the last row are the same, and differ in label. Unclipped, their similarity has the slope 8."""
+    case = example("circle", [[1, 0], [0, 1], [1, 0]], [0, 0, 1], gamma=4.0, entry="function", reduction="none")
+    subject, judge = Subject(case), Judge.of("keras-tensorflow", NEWEST, "eager", "cpu")
+    outcome = predicted(judge.design(subject), "cpu")
+    gradients = (np.array([*outcome.gradient[:2], [slope, outcome.gradient[2, 1]]]) for slope in (0, 7.9, -2, 10))
+    passed = [verdict(judge, subject, altered(outcome, "gradient", array=each)) != "fails" for each in gradients]
+    assert passed == [True, True, False, False]
 
 
 def answer(check):
