@@ -6,9 +6,10 @@ import numpy as np
 from ...losses.circle import GAMMA, MARGIN, of_exponents
 from ...model.case import Case
 from ...model.formats import FLOAT32, Array
-from ...oracles.effect import Effect, ruling
+from ...oracles.effect import Effect, Estimates, ruling
 from ...oracles.estimate import Rules, Terms
-from ...oracles.similarities import of_similarities
+from ...oracles.similarities import of_similarities, sides
+from ...worker.outputs import BY_UPSTREAM, FORWARD, FORWARD_DERIVATIVE, SECOND, second_of
 from ..cause import K_JAX, K_TF, K_TORCH, KERAS, UNREDUCED, Remedy, defect, example
 from ..conventions.circle import TWO_AND_ONE, is_circle, mean_over, with_both_sides
 from .symptoms import IN_FLOAT32, in_float16, in_half
@@ -51,7 +52,36 @@ def _with_float32_constants(similarities: Array, sides: Array, gamma: float = GA
     return of_exponents(own, others, sides)
 
 
+def _has_unmatched_product(case: Case) -> bool:
+    return is_circle(case) and case.options.derivative in (SECOND, FORWARD) and not with_both_sides(case).all()
+
+
+def _nan_from_unmatched_rows(case: Case, _: Rules, further: Estimates) -> Estimates:
+    """The second backward pass also takes the NaN to each reference that such a row is paired with."""
+    rows = ~with_both_sides(case)
+    references = (sides(case)[rows] != 0).any(0)
+    of_value = rows if case.options.reduction == "none" else True
+    masks = {
+        FORWARD_DERIVATIVE: of_value,
+        BY_UPSTREAM: of_value,
+        second_of("prediction"): (rows if "ref_embeddings" in case.inputs else rows | references)[:, None],
+        second_of("ref_embeddings"): references[:, None],
+    }
+    return {name: each.where(masks[name], np.nan) for name, each in further.items()}
+
+
 DEFECTS = (
+    defect(
+        "circle-unmatched-row-derivatives",
+        "A row that has no other row with its label, or none with another label, makes the circle loss's forward and "
+        "second derivatives NaN. Its loss and its gradient are 0.",
+        KERAS,
+        _has_unmatched_product,
+        Effect(further=_nan_from_unmatched_rows),
+        example("circle", *TWO_AND_ONE, gamma=4.0, derivative=FORWARD, **UNREDUCED),
+        versions=("keras>=3.7",),
+        advice="Draw each batch so that it has several labels, and each of them at least twice.",
+    ),
     defect(
         "x64-circle-margin-in-float32",
         "In the `explicit_x64` mode, the circle loss's `margin` and `gamma` are still rounded to float32.",
