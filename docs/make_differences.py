@@ -26,7 +26,7 @@ INTRODUCTION = """# Where the frameworks differ
 
 <!-- Written by `make docs` from parity/ledger. -->
 
-Each entry has a tiny input and each framework's answer on the CPU. Gradients are with respect to the prediction.
+Each entry has a tiny input and each framework's answer on the CPU. A gradient is with respect to the prediction, unless another input is named.
 For a [training loop](training.md), the value is the reported loss, and the trained weights stand for the gradient.
 Each block of code is a whole program, which makes an eager call on the CPU, and which a test runs as it is printed.
 The `repro` command under it writes a script that also has the entry's mode, device and gradient.
@@ -53,9 +53,7 @@ def brief(array, digits=4):
 def told(outcome, case):
     value, gradient, dtype = outcome.value, outcome.gradient, outcome.outputs["value"].dtype
     kind = f" ({dtype})" * (dtype != case.dtype)
-    usual = 1 + len(case.differentiable)
-    further = "".join(f"; {name}: `{brief(each.array)}`" for name, each in list(outcome.outputs.items())[usual:])
-    further = further if case.options.is_further else ""
+    further = "".join(f"; {name}: `{brief(each.array)}`" for name, each in list(outcome.outputs.items())[2:])
     return f"`{brief(value, 11 if case.dtype == 'float64' else 4)}`{kind} | `{brief(gradient)}`{further}"
 
 
