@@ -8,7 +8,7 @@ from parity.cases import space
 from parity.losses import LOSSES
 from parity.losses.loss import Role
 from parity.oracles.derived import DERIVED
-from parity.runs.coverage import EXCLUDED, MISSING, calls
+from parity.runs.coverage import EXCLUDED, calls
 
 PAGE = Path(__file__).with_name("losses.md")
 INTRODUCTION = """# The losses
@@ -17,16 +17,9 @@ INTRODUCTION = """# The losses
 
 Each section gives a loss's inputs and the calls that are checked. The `numpy` implementation has every loss.
 [What is checked](checks.md) lists the options that all losses share, and [Adding a loss](adding-a-loss.md) adds one.
-The last two sections list the frameworks' [losses that are not checked yet](#not-checked-yet) and the
-[names that are excluded](#excluded).
+Every public loss of `torch.nn`, `keras.losses`, `tf.nn` and `optax.losses` is here, but for a few
+[excluded names](#excluded).
 """
-NOT_YET = """## Not checked yet
-
-These losses of `torch.nn`, `keras.losses`, `tf.nn` and `optax.losses` have no checks, so a passing run or upgrade says
-nothing about them. You can still [check one against a reference of your own](reference.md).
-
-| loss | names |
-|---|---|"""
 NEVER = """## Excluded
 
 | reason | names |
@@ -67,7 +60,7 @@ def unchecked(heading, entries):
 
 def page():
     sections = (line for loss in LOSSES.values() for line in section(loss))
-    return "\n".join([INTRODUCTION, *sections, *unchecked(NOT_YET, MISSING), *unchecked(NEVER, EXCLUDED)])
+    return "\n".join([INTRODUCTION, *sections, *unchecked(NEVER, EXCLUDED)])
 
 
 if __name__ == "__main__":

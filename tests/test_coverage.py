@@ -4,10 +4,10 @@ import pytest
 
 from parity.adapters import ADAPTERS
 from parity.ledger.verified import VERIFIED
-from parity.runs.coverage import EXCLUDED, MISSING, covered
+from parity.runs.coverage import EXCLUDED, covered
 
 pytestmark = pytest.mark.xdist_group("coverage")
-LISTED = [name for each in (*EXCLUDED, *MISSING) for name in each.names]
+LISTED = [name for each in EXCLUDED for name in each.names]
 HOMES = {home: name for name in ("torch", "keras-tensorflow", "tf.nn", "optax") for home in ADAPTERS[name].homes}
 
 

@@ -35,9 +35,6 @@ EXCLUDED = (
     Unchecked("It draws classes at random.", _in("tf.nn", "nce_loss sampled_softmax_loss")),
 )
 
-# These are losses, and no run says anything about them. Each reason is what the loss is.
-MISSING: tuple[Unchecked, ...] = ()
-
 
 def calls(adapter: Adapter, loss: str) -> list[str]:
     """The names of the functions and classes that the adapter calls for this loss."""
