@@ -26,7 +26,8 @@ INTRODUCTION = """# Where the frameworks differ
 
 <!-- Written by `make docs` from parity/ledger. -->
 
-Each entry has a tiny input and each framework's answer on the CPU. A gradient is with respect to the prediction, unless another input is named.
+Each entry has a tiny input and each framework's answer on the CPU.
+A gradient is with respect to the prediction, unless another input is named.
 For a [training loop](training.md), the value is the reported loss, and the trained weights stand for the gradient.
 Each block of code is a whole program, which makes an eager call on the CPU, and which a test runs as it is printed.
 The `repro` command under it writes a script that also has the entry's mode, device and gradient.
