@@ -5,6 +5,10 @@ from ..cause import K_JAX, K_TF, KERAS, OPTAX, TORCH, Remedy
 from ..loops import PADDED_BATCH, UNEVEN_BATCH, in_keras, in_loop, in_torch, loop_convention, loop_example
 
 THREE_AND_ONE = [[1], [1], [1], [5]]
+# Before Keras 3.10, its own splitting raises before JAX can.
+INDIVISIBLE = Raises(
+    "IndivisibleError|ValueError|ZeroDivisionError", "should evenly divide|an equal division|division by zero"
+)
 
 CONVENTIONS = (
     loop_convention(
@@ -38,7 +42,7 @@ CONVENTIONS = (
         "`DataParallel` raises on a batch that the replicas do not divide evenly, as an epoch's last one may be.",
         (K_JAX,),
         in_loop(lambda loop, _: loop.has_uneven_shards),
-        Effect(raises=Raises("IndivisibleError|ValueError", "should evenly divide|should be divisible by")),
+        Effect(raises=INDIVISIBLE),
         UNEVEN_BATCH,
         Remedy(
             K_JAX,
