@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4
 TORCH_INDEX := .venv/torch-index-reached
 
 .DEFAULT_GOAL := test
-.PHONY: test report lint bench upgrade acceptance docs
+.PHONY: test report lint bench upgrade acceptance survey docs
 
 ifeq ($(GPU),1)
 # torch and JAX use CUDA 13 and TensorFlow uses CUDA 12, whose wheels overwrite each other. Each has an environment.
@@ -54,9 +54,13 @@ acceptance: $(READY)
 bench: $(READY)
 	@$(BIN)/python benchmarks/speed $(ARGS)
 
+survey: $(READY)
+	$(BIN)/python -m parity.tools.survey $(ARGS)
+
 docs: $(READY)
 	$(BIN)/python docs/make_losses.py
 	$(BIN)/python docs/make_differences.py
+	$(BIN)/python docs/make_releases.py
 
 $(READY): .python-version pyproject.toml requirements/pinned.txt
 	$(PYTHON) -m venv .venv

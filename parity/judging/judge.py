@@ -83,7 +83,11 @@ class Judge(NamedTuple):
                 worst = None if problem else found.worst
                 result = result._replace(worst=worst, wrong=found.wrong, expected=found.expected)
         if problem := self.misconduct(observation):
-            return result._replace(verdict="fails", problem=problem)
+            writers = self._writers(subject, observation)
+            if not writers or result.verdict == "fails":
+                return result._replace(verdict="fails", problem=problem)
+            defects_seen = result.defects + _names(writers)
+            result = result._replace(verdict="known_defect", defects=defects_seen, problem=result.problem or problem)
         return self._audited(result, subject, observation) if check.spec.family in EXAMPLES else result
 
     def misconduct(self, observation: Observation) -> Problem | None:
@@ -93,6 +97,13 @@ class Judge(NamedTuple):
         if seen.modified or (seen.unrepeatable and self.device == "cpu"):  # a GPU may sum in another order each time
             return Problem("misconduct", "; ".join(seen.faults))
         return None
+
+    def _writers(self, subject: Subject, observation: Observation) -> Causes:
+        """The known defects that modify inputs, if those inputs are all of the call's misconduct."""
+        modified = observation.seen.modified
+        writers = tuple(entry for entry in subject.applicable(self.defects) if entry.effect.modifies in modified)
+        others = tuple(name for name in modified if all(entry.effect.modifies != name for entry in writers))
+        return () if self.misconduct(Observation(observation.outcome._replace(modified=others))) else writers
 
     def _audited(self, result: Result, subject: Subject, observation: Observation) -> Result:
         """An entry's example must show the entry, on the versions that the ledger claims."""

@@ -37,6 +37,8 @@ class Effect:
     further: Callable[[Case, Rules, Estimates], Estimates] | None = None  # the derivatives beyond the gradients
     dtype: str | None = None  # of the value
     raises: Raises | None = None
+    modifies: str = ""  # an input that the call writes to
+    comes_first: bool = False  # the other effects work on its case and rules, even those of conventions
 
 
 def ruling(**changes: Any) -> Effect:

@@ -127,7 +127,7 @@ def ruled(case: Case, effects: Sequence[Effect]) -> tuple[Case, Rules]:
     """The case as the effects restate it, and the rules that they set."""
     mixed = case.options.precision == "mixed" and case.format.half
     rules = Rules(FLOAT32 if mixed else case.format, last_axis="sum" if LOSSES[case.loss].summed else "keep")
-    for effect in effects:
+    for effect in sorted(effects, key=lambda effect: not effect.comes_first):
         case = effect.case(case) if effect.case else case
         rules = effect.rules(case, rules) if effect.rules else rules
     return case, rules

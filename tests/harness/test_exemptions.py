@@ -26,7 +26,7 @@ from parity.worker.outputs import VALUE
 from parity.worker.wire import Outcome, Output
 
 pytestmark = pytest.mark.xdist_group("exemptions")
-RELEASES = ["0.2.5", "0.2.9", "2.0", "2.11", "2.13", "2.15", "2.22", "3.3", "3.6", "3.7", "3.13", "3.16"]
+RELEASES = ["0.2.3", "0.2.5", "0.2.9", "2.0", "2.11", "2.13", "2.15", "2.22", "3.3", "3.6", "3.7", "3.13", "3.16"]
 
 
 def judge_of(entry, implementation):
@@ -305,3 +305,17 @@ def test_errors_of_one_sign_fail_inside_the_budget(dtype, factor):
     result = judge.verdict(check, subject, Observation(leaning))
     assert (result.verdict, result.usage < 1) == ("fails", True)
     assert f"the value is too {'large' if factor > 0 else 'small'}" in result.problem.text
+
+
+def test_a_defect_that_modifies_an_input_excuses_nothing_else():
+    entry = CAUSES["ignore-class-overwrites-weights"]
+    judge, subject = judge_of(entry, "keras-torch"), Subject(entry.example)
+    outcome = predicted(judge.design(subject), "cpu")._replace(modified=("weight",))
+    assert verdict(judge, subject, outcome) == "known_defect"
+    wrong = [
+        outcome._replace(modified=("target", "weight")),
+        outcome._replace(unrepeatable=True),
+        altered(outcome, "value", array=outcome.value * 1.001),
+    ]
+    assert [verdict(judge, subject, each) for each in wrong] == ["fails"] * 3
+    assert verdict(Judge.of("keras-torch", NEWEST, "eager", "cpu"), subject, outcome) == "fails"

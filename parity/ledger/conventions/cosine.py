@@ -91,6 +91,7 @@ CONVENTIONS = (
             "(torch.nn.functional.normalize(prediction, eps=0.25) * torch.nn.functional.normalize(target, eps=0.25))"
             ".sum(-1)",
         ),
+        versions=("optax>=0.2.4",),
         suspect=Suspect("applies its epsilon to the squared lengths"),
         quotation=Quotation(
             "optax.cosine_similarity", "The squared norms (not the norms) are clipped to be at least ``epsilon``"

@@ -24,7 +24,7 @@ from ..conventions.probabilities import EPSILON
 from .half import NEARLY_LARGEST
 from .symptoms import in_float16, nan_at, somewhere
 
-_OTHER = {"prediction": "target", "target": "prediction"}
+OTHER_INPUT = {"prediction": "target", "target": "prediction"}
 
 
 def _rows(case: Case, name: str) -> Array:
@@ -47,7 +47,7 @@ class _Side(NamedTuple):
 
     @staticmethod
     def of(case: Case, name: str) -> _Side:
-        rows, others = (_rows(case, each) for each in (name, _OTHER[name]))
+        rows, others = (_rows(case, each) for each in (name, OTHER_INPUT[name]))
         length, other_length = (np.maximum(norm(each), _floor(case))[..., None] for each in (rows, others))
         products = rows / length * others / other_length * (-1 if case.loss == "cosine_distance" else 1)
         return _Side(rows, np.nan_to_num(rows / norm(rows)[..., None]), length, products)
@@ -105,7 +105,7 @@ def _zero_if_too_long(case: Case, rules: Rules, terms: Terms) -> Terms:
 
 def _lengths_misread(case: Case, rules: Rules, terms: Terms) -> Terms:
     """Each result may go as far as the rounded squares take it. A length of 0 leaves infinities and NaN."""
-    sides = {name: _Side.of(case, name) for name in _OTHER}
+    sides = {name: _Side.of(case, name) for name in OTHER_INPUT}
     least = case.format.round(_floor(case) ** 2)
     growth = {name: sides[name].length / np.sqrt(np.maximum(_squared_lengths(case, name), least)) for name in sides}
     both = growth["prediction"] * growth["target"]
@@ -134,6 +134,9 @@ def _length_slope_underflows(side: _Side, slopes: Array, rules: Rules, gradient:
     """The slope by the length is a sum of one term for each element, and each may underflow."""
     lost = rules.format.tiny / 2 * side.rows.shape[-1] * np.abs(side.direction) / slopes
     return _radial_part_lost(lost, side, gradient)
+
+
+LENGTH_SLOPE_UNDERFLOWS = _each_side(_length_slope_underflows)
 
 
 def _length_slope_overflows(side: _Side, slopes: Array, rules: Rules, gradient: Estimate) -> Estimate:
@@ -191,6 +194,7 @@ def _example(prediction: Any, target: Any, dtype: str = "float16", upstream: flo
 
 
 _KERAS_IN_FLOAT32 = Remedy(K_TORCH, "keras.losses.CosineSimilarity(reduction='none')(target, prediction)")
+_KERAS_SQUARES = ("keras!=3.3.*,!=3.4.*,!=3.5.*",)  # those take the backend's norm, which torch computes in float32
 _TORCH_IN_FLOAT32 = Remedy(TORCH, "torch.nn.functional.cosine_similarity(prediction.float(), target.float())")
 _NORMALISED = Remedy(
     TORCH,
@@ -249,6 +253,7 @@ DEFECTS = (
         _example([300, 400], [1, 0]),
         _KERAS_IN_FLOAT32,
         versions=("keras>=2.15", "optax>=0.2.2"),
+        shown_in=_KERAS_SQUARES,
     ),
     defect(
         "float16-cosine-squares-underflow",
@@ -259,13 +264,14 @@ DEFECTS = (
         _example([1e-4, 1e-4], [1, 0]),
         _KERAS_IN_FLOAT32,
         versions=("keras>=2.15", "optax>=0.2.2"),
+        shown_in=_KERAS_SQUARES,
     ),
     defect(
         "float16-cosine-length-slope-underflows",
         "In float16 the gradient through a row's length is a sum of tiny terms, which a wide row loses to underflow.",
         (TORCH, OPTAX),
         _cosine_in_float16,
-        _each_side(_length_slope_underflows),
+        LENGTH_SLOPE_UNDERFLOWS,
         _example([10] + [1] * 255, [1] * 256, upstream=2**-13),
         _TORCH_IN_FLOAT32,
         versions=("torch>=2.3", "optax>=0.2.2"),
@@ -289,6 +295,7 @@ DEFECTS = (
         _example([120, 160], [3, 4], upstream=2**-9),
         _KERAS_IN_FLOAT32,
         versions=("keras>=2.15", "optax>=0.2.2"),
+        shown_in=_KERAS_SQUARES,
     ),
     defect(
         "float16-cosine-square-slope-overflows",
@@ -299,5 +306,6 @@ DEFECTS = (
         _example([0.03, 0.04], [1, 0], upstream=1024),
         _KERAS_IN_FLOAT32,
         versions=("keras>=2.15", "optax>=0.2.2"),
+        shown_in=_KERAS_SQUARES,
     ),
 )

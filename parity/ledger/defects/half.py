@@ -250,6 +250,7 @@ DEFECTS = (
         example("mse", np.full((1, 65536), 8), np.zeros((1, 65536)), "float16", **UNREDUCED),
         Remedy(K_TF, TF_IN_FLOAT32.format("MeanSquaredError('none')", "float16")),
         versions=("keras>=2.15",),
+        shown_in=("keras>=3.16",),
     ),
     defect(
         "float16-smoothing-vanishes",

@@ -10,6 +10,7 @@ from ...oracles.estimate import Rules, Terms
 from ...oracles.rows import dense_target, unreduced
 from ...worker.storage import layout_of
 from ..cause import (
+    K_JAX,
     K_TF,
     K_TORCH,
     KERAS,
@@ -28,6 +29,7 @@ from ..conventions.ctc import is_ctc, spelling
 from ..conventions.focal import categorical
 from ..conventions.probabilities import EPSILON
 from .distances import is_smooth_l1
+from ..loops import loop_defect, loop_example
 from .half import LARGEST, NEARLY_LARGEST
 from .infinities import masked_without_mass
 from .symptoms import buffer_of_sliced, in_float16, may_break_at, nan_at, scores, somewhere
@@ -148,6 +150,16 @@ DEFECTS = (
         advice="Call it in a `tf.function` without `jit_compile=True`.",
     ),
     defect(
+        "ctc-has-no-second-derivative",
+        "A second derivative of CTC raises, because the gradient uses an operation that has none of its own.",
+        (TF_NN,),
+        lambda case: is_ctc(case) and case.options.derivative == "second",
+        Effect(raises=Raises("LookupError", "no entry for: InplaceUpdate")),
+        spelling([2, 1], derivative="second", **UNREDUCED),
+        advice="Take second derivatives of CTC with `optax.ctc_loss`.",
+        versions=("tensorflow>=2.15,<2.16",),
+    ),
+    defect(
         "masked-logit-sparse-on-torch",
         "A -inf logit gives NaN with labels too, which are made one-hot first.",
         (K_TORCH,),
@@ -159,6 +171,16 @@ DEFECTS = (
         ),
         versions=("keras>=3,<3.14",),
         link="https://github.com/keras-team/keras/pull/22169",
+    ),
+    loop_defect(
+        "fit-needs-older-jax",
+        "`fit` and `evaluate` raise, because they use `jax.spmd_mode`, which JAX has removed.",
+        (K_JAX,),
+        lambda case: case.options.has_loop or case.family == "pipeline",
+        Effect(raises=Raises("AttributeError", "has no attribute 'spmd_mode'")),
+        loop_example("mse", [[1], [3]]),
+        advice="Keep the JAX that this release of Keras was made for.",
+        versions=("keras>=3,<3.10", "jax>=0.10"),
     ),
     defect(
         "masked-row-not-zero",
