@@ -203,7 +203,7 @@ DEFECTS = (
             derivative=SECOND,
             **UNREDUCED,
         ),
-        versions=("tensorflow>=2.15",),
+        versions=("tensorflow>=2.16",),
         advice="Take second derivatives of CTC with `optax.ctc_loss`.",
     ),
 )

@@ -8,6 +8,7 @@ from ...model.nonfinite import MINUS_INF, NAN, PLUS_INF
 from ...oracles.effect import Effect, Raises
 from ...oracles.estimate import Rules, Terms
 from ...oracles.rows import dense_target, unreduced
+from ...worker.outputs import SECOND
 from ...worker.storage import layout_of
 from ..cause import (
     K_JAX,
@@ -28,8 +29,8 @@ from ..cause import (
 from ..conventions.ctc import is_ctc, spelling
 from ..conventions.focal import categorical
 from ..conventions.probabilities import EPSILON
-from .distances import is_smooth_l1
 from ..loops import loop_defect, loop_example
+from .distances import is_smooth_l1
 from .half import LARGEST, NEARLY_LARGEST
 from .infinities import masked_without_mass
 from .symptoms import buffer_of_sliced, in_float16, may_break_at, nan_at, scores, somewhere
@@ -153,9 +154,9 @@ DEFECTS = (
         "ctc-has-no-second-derivative",
         "A second derivative of CTC raises, because the gradient uses an operation that has none of its own.",
         (TF_NN,),
-        lambda case: is_ctc(case) and case.options.derivative == "second",
+        lambda case: is_ctc(case) and case.options.derivative == SECOND,
         Effect(raises=Raises("LookupError", "no entry for: InplaceUpdate")),
-        spelling([2, 1], derivative="second", **UNREDUCED),
+        spelling([2, 1], derivative=SECOND, **UNREDUCED),
         advice="Take second derivatives of CTC with `optax.ctc_loss`.",
         versions=("tensorflow>=2.15,<2.16",),
     ),

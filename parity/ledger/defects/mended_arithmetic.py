@@ -12,7 +12,7 @@ from ...oracles.effect import Effect, Raises
 from ...oracles.estimate import Rules, Terms, total
 from ...oracles.rows import classes_last
 from ..cause import K_JAX, K_TF, K_TORCH, KERAS, OPTAX, UNREDUCED, Remedy, T, X, defect, example
-from ..conventions.cosine import cosine, has_row_below
+from ..conventions.cosine import cosine, cosine_or_distance, has_row_below
 from ..conventions.focal import CLIPPED, binary
 from ..conventions.probabilities import EPSILON, least_probability
 from .cosine import LENGTH_SLOPE_UNDERFLOWS, OTHER_INPUT
@@ -195,7 +195,7 @@ DEFECTS = (
         "Without `epsilon`, a row of zeros has the similarity NaN, but a gradient that is infinite.",
         (OPTAX,),
         lambda case: (
-            cosine(case)
+            cosine_or_distance(case)
             and not case.options.get("eps")
             and any(_is_zero(case, name).any() for name in case.differentiable)
         ),
