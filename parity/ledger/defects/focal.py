@@ -209,12 +209,12 @@ DEFECTS = (
     defect(
         "x64-focal-clips-in-float32",
         "In the `explicit_x64` mode, the categorical focal losses still clip at float32's rounding of their bounds.",
-        (K_JAX,),
+        (K_JAX, K_TORCH),
         lambda case: categorical(case) and case.options.precision == "x64",
         Effect(rules=_with_float32_bounds),
         example("sparse_categorical_focal", [[0, 1]], [0], "float64", form="probs", precision="x64", **UNREDUCED),
         versions=("keras>=3.16",),
-        advice="Use another backend if the ninth digit of a clipped loss matters.",
+        advice="Use the TensorFlow backend if the ninth digit of a clipped loss matters.",
     ),
     defect(
         "float16-focal-reciprocal-overflows",
