@@ -19,6 +19,7 @@ from .tools.check import report as of_kernel
 from .tools.check.declared import Declared
 from .tools.check.expected import expected
 from .tools.check.gate import Gate
+from .tools.check.keeping import for_references, kernel_pool
 from .tools.check.kernel import Kernel
 from .tools.check.objects import pins_of, stock_name
 from .tools.check.reference.asked import (
@@ -29,7 +30,7 @@ from .tools.check.reference.asked import (
     keras_backend,
     refuse,
 )
-from .tools.check.reference.host import PairHost, kept_pool
+from .tools.check.reference.host import PairHost
 from .tools.check.reference.naming import label, variable, variables
 from .tools.check.reference.report import against_reference
 from .tools.check.regression import UNNAMED
@@ -162,8 +163,8 @@ def check(
         impls = (f"keras-{backend}",)
     families += ("large-" + (size if isinstance(size, str) else "x".join(map(str, size))),) if size else ()
     selection = Selection(impls, (), dtypes, modes, devices, families, profile)
-    with Pool(timeout=timeout) as pool:
-        loader = parcel.loader(function, pool.scratch)
+    with kernel_pool(timeout, bool(selection.sizes)) as pool, tempfile.TemporaryDirectory(dir=pool.scratch) as folder:
+        loader = parcel.loader(function, Path(folder))
         kernel = Kernel(pool, loader, name, selection, ndim, left_out, seed, declared)
         checked = checking.check(kernel, _name_of(function), gate)
     report = of_kernel.report(checked, getattr(function, "__name__", type(function).__name__), gate)
@@ -171,7 +172,10 @@ def check(
 
 
 def _against_reference(pair: dict[str, Any], asked: Asked, gate: Gate, timeout: float) -> CheckResult:
-    with kept_pool(asked.keras_backend, timeout) as pool, tempfile.TemporaryDirectory(dir=pool.scratch) as folder:
+    with (
+        for_references.pool(timeout, asked.keras_backend) as pool,
+        tempfile.TemporaryDirectory(dir=pool.scratch) as folder,
+    ):
         pool.hosting(PairHost(asked.keras_backend))  # it starts while the pair is packed
         told = against_reference(pool, Path(folder), f"**kernels.{parcel.loader(pair, Path(folder))}", asked, gate)
     return _result(told.report, told.left_out, told.not_checked, told.assumed)

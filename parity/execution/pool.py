@@ -14,7 +14,7 @@ from ..model.case import Case, Spec
 from ..model.tangents import tangents
 from ..model.versions import Versions
 from ..worker.outputs import tangent_of
-from ..worker.wire import Mode, Outcome, Request, pack
+from ..worker.wire import ARRAY_SUFFIX, Mode, Outcome, Request, pack
 from .allowance import Allowance
 from .guard import Guard
 from .process import Launch, Worker
@@ -74,6 +74,14 @@ class Pool:
         """End its workers, which must be idle, so that its next call is a process's first."""
         for key in [key for key in self._workers if key.implementation == implementation]:
             self._workers.pop(key).close()
+
+    def keep_only(self, implementation: str) -> None:
+        """End and forget all but its first worker on the CPU, and remove the arrays that travelled as files."""
+        for key in self._workers.keys() - {_Seat(implementation, "cpu", 0)}:
+            self._workers.pop(key).close()
+        self.adapters, self._versions, self._sources = dict(ADAPTERS), {}, {}
+        for path in self.scratch.glob(f"*{ARRAY_SUFFIX}"):
+            path.unlink()
 
     def worker(self, implementation: str, device: str = "cpu", lane: int = 0) -> Worker:
         return self.hosting(self.adapters[implementation], device, lane)

@@ -12,6 +12,7 @@ from .outputs import GRADIENT, VALUE
 from .storage import CONTIGUOUS
 
 MAPPED_BYTES = 1 << 20  # larger arrays travel as files of their own, which the reader maps
+ARRAY_SUFFIX = ".array"
 PROTOCOL = 4
 
 # A worker's replies, a line each. They are not exit statuses, since a user's function can exit with any.
@@ -112,7 +113,7 @@ def pack(array: Any, dtype: str, folder: str, carrier: Any = None) -> Packed:
     if array.nbytes < MAPPED_BYTES:
         data = array.astype(carrier, copy=False).tobytes()
     else:
-        handle, data = tempfile.mkstemp(dir=folder)
+        handle, data = tempfile.mkstemp(ARRAY_SUFFIX, dir=folder)
         with os.fdopen(handle, "wb") as file:
             flags: Any = ["external_loop", "buffered"]
             for part in np.nditer(array, flags, order="C", buffersize=1 << 18):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import parity as api
@@ -93,6 +94,18 @@ def test_a_crashing_kernel_fails_and_is_given_up_on():
     assert not result
     assert "crash" in result.findings[0].cause
     assert "crashed or hung" in result.left_out[-1]
+
+
+def test_a_second_check_has_the_first_one_s_stock_worker_and_nothing_of_its_function():
+    def workers():
+        return {each.pid for each in psutil.Process().children() if each.cmdline()[-1].endswith("launch.py")}
+
+    small = {"family": "ordinary", "dtype": "float32", "derivative": "gradient", **CPU}
+    assert not api.check(lambda x, t: F.mse_loss(x, t) * 2, "F.mse_loss", **small)
+    kept = workers()
+    assert api.check(F.mse_loss, "F.mse_loss", **small).left_out == ["inputs that are not 2-D"]
+    assert kept
+    assert workers() == kept
 
 
 def test_nothing_to_check_is_an_error():

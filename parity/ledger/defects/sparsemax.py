@@ -81,8 +81,8 @@ DEFECTS = (
     replace(
         _AT_OFFSET,
         name="compiled-sparsemax-miscounts",
-        summary="Where XLA fuses the mean of the raw scores with the next step, a large offset also miscounts the classes "
-        "that share the probability. Five scores of 1e8 then get 1/3 each.",
+        summary="Where XLA fuses the mean of the raw scores with the next step, a large offset also miscounts the "
+        "classes that share the probability. Five scores of 1e8 then get 1/3 each.",
         effect=Effect(rows=partial(_threshold_rounded, True)),
         example=example("multiclass_sparsemax", [[1e8] * 5] * 2, [0, 1], **UNREDUCED),
         modes=("compiled",),
