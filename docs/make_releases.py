@@ -21,12 +21,14 @@ Each mark comes from a run of that release on an x86-64 CPU. Each name links to 
 
 A cell is empty if the release lacks the call, if the defect needs another backend, mode or device, if the entry is
 newer than the run, or if another defect spoiled its example.
+Where two defects predict the same wrong answer, as the float64 defects of Keras can, the run names the earlier entry.
 Keras has a ● if any backend that was run shows the defect. [The runs](#the-runs) lists those backends, and
 [the ledger](ledger.md#versions) says how to repeat a run or add one.
 """
 RUNS = """## The runs
 
 `fails` counts the checks whose wrong answer no cause explains. With 0, `parity run` passed on that selection.
+A scope holds the checks that the suite had at the time of the run, so a later loss may be missing from it.
 
 | scope | checks |
 |---|---|
