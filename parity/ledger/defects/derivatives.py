@@ -185,7 +185,7 @@ DEFECTS = (
             "(target + (1 - 2 * target) * jax.nn.sigmoid(prediction)) ** 2 "
             "* optax.sigmoid_binary_cross_entropy(prediction, target)",
         ),
-        versions=("optax>=0.2.6",),
+        versions=("optax>=0.2.9",),
     ),
     defect(
         "ctc-second-derivative-is-nan",

@@ -96,6 +96,6 @@ DEFECTS = (
         Effect(raises=Raises("TypeError", "Custom JVP rule must produce primal and tangent")),
         example("multiclass_sparsemax", [[1, 0.5, 0]], [1], "float16", **UNREDUCED),
         Remedy(OPTAX, "optax.losses.multiclass_sparsemax_loss(prediction.astype('float32'), target).astype('float16')"),
-        versions=("optax>=0.2.3",),
+        versions=("optax>=0.2.5",),
     ),
 )
