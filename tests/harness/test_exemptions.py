@@ -26,7 +26,22 @@ from parity.worker.outputs import VALUE
 from parity.worker.wire import Outcome, Output
 
 pytestmark = pytest.mark.xdist_group("exemptions")
-RELEASES = ["0.2.3", "0.2.5", "0.2.6", "0.2.9", "2.0", "2.11", "2.13", "2.15", "2.22", "3.3", "3.6", "3.7", "3.13", "3.16"]
+RELEASES = [
+    "0.2.3",
+    "0.2.5",
+    "0.2.6",
+    "0.2.9",
+    "2.0",
+    "2.11",
+    "2.13",
+    "2.15",
+    "2.22",
+    "3.3",
+    "3.6",
+    "3.7",
+    "3.13",
+    "3.16",
+]
 
 
 def judge_of(entry, implementation):
