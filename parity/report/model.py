@@ -22,7 +22,7 @@ QUIET: tuple[FindingKind, ...] = ("known_defect", "inherited", "by_design", "dri
 NEW_AND_FAILING = "new and failing"  # in the matrix of a diff
 TOLERATED = "tolerated"  # in the matrix of a function, a failure below the severity that blocks
 NOT_CHECKED = (
-    "Not checked: other losses, gradients of most targets, second derivatives, masks, and targets that broadcast."
+    "Not checked: targets that broadcast, further derivatives outside float32, and training loops on a GPU."
 )
 
 
