@@ -68,11 +68,13 @@ LOOPS: dict[str, list[Variant]] = {
         Variant("mse", MASKED | {"reduction": "count_mean"}),
         Variant("mse", MASKED | {"reduction": "weighted_mean", "sample_weight": True}),
         Variant("cross_entropy", MASKED | {"padding": "huge"}),
-        Variant("cross_entropy", MASKED | IGNORED),
+        Variant("cross_entropy", MASKED | IGNORED, quick=True),
     ],
     "ragged": [*_of_every_loss(RAGGED), Variant("mse", RAGGED | SUM)],
     "fit-weights": [
         Variant("cross_entropy", {"class_weight": True, "validate": True}, quick=True),
+        Variant("cross_entropy", {"class_weight": True, "gaps": True}, quick=True),
+        Variant("cross_entropy", {"class_weight": True, "gaps": True, "dataset": True}),
         *_of_every_loss({"sample_weight": True, "validate": True}),
         *(Variant(loss, {"class_weight": True}) for loss in ("categorical", "bce_with_logits")),
         *(Variant(loss, {"class_weight": True, "dataset": True}) for loss in COLUMNS if loss != "mse"),
@@ -84,6 +86,7 @@ LOOPS: dict[str, list[Variant]] = {
     ],
     "several-outputs": [
         Variant("mse", {"outputs": "list", "loss_weight": 0.25}, quick=True),
+        Variant("mse", {"outputs": "dict", "loss_weight": 0.0}, quick=True),
         Variant("mse", {"outputs": "dict", "loss_weight": 0.25}),
         Variant("cross_entropy", {"outputs": "list", "loss_weight": 0.25, "sample_weight": True}),
         Variant("cross_entropy", {"outputs": "dict", "loss_weight": 0.25, "validate": True}),
@@ -106,7 +109,7 @@ LOOPS: dict[str, list[Variant]] = {
         Variant("mse", MICRO_BATCHES | {"rows": 10}),
         Variant("mse", MICRO_BATCHES | MASKED),
         Variant("cross_entropy", MICRO_BATCHES | IGNORED | SUM),
-        Variant("cross_entropy", {"batch_size": 2, "accumulate": 3, "class_weight": True}),
+        Variant("cross_entropy", {"batch_size": 2, "accumulate": 3, "class_weight": True}, quick=True),
     ],
 }
 # A loop costs a second, so the ledger's other examples of loops are in the full profile.
@@ -140,6 +143,8 @@ def build(spec: Spec, seed: int) -> Case:
         inputs |= {"second_target": _target(spec, draft, lead), "second_kernel": kernel()}
     if loop.class_weight:
         inputs["class_weight"] = format.round(0.25 + 3 * draft.uniform(max(columns, 2)))
+    if loop.gaps:
+        inputs["class_weight"][:2] = 0, 1
     if loop.sample_weight:
         inputs["sample_weight"] = format.round(0.25 + 3 * draft.uniform(*lead))
     if loop.spike:

@@ -12,7 +12,7 @@ from ..worker.outputs import FORWARD, FURTHER, OTHER_INPUTS, SECOND
 from .lots import lot
 
 ORDINARY = ("ordinary",)
-QUICK_FAMILIES = (*ORDINARY, "saturated", "masked", "certain", "zeros")
+QUICK_FAMILIES = (*ORDINARY, "saturated", "masked", "certain", "zeros", "matching")
 # The others change how the inputs are stored or scaled, or leave no derivative to judge.
 FULL_FAMILIES = (
     *QUICK_FAMILIES,
@@ -28,7 +28,6 @@ FULL_FAMILIES = (
     "unnormalised-targets",
     "large-errors",
     "kinks",
-    "matching",
 )
 
 
@@ -42,7 +41,7 @@ def calls(loss: str, full: bool) -> Iterator[Call]:
     factors, is_costly = space.factors(loss), LOSSES[loss].has_frames and not full
     hard = FULL_FAMILIES if full else ORDINARY if is_costly else QUICK_FAMILIES
     for form in factors["form"]:
-        plainest = space.plainest(loss).but(form=form)
+        plainest = space.plainest(loss).but(form=form, entry="class" if LOSSES[loss].has_clusters else "function")
         for target, kind in product(factors.get("target", [plainest.target]), FURTHER):
             yield Call(plainest.but(target=target, derivative=kind), hard)
         for options in () if is_costly else _with_options(loss, plainest):

@@ -43,11 +43,12 @@ def thinned(specs: Iterable[Spec]) -> Iterator[Spec]:
 
 
 def is_for_jax(spec: Spec) -> bool:
-    """JAX compiles each shape anew, so it gets the usual matrix and one batch."""
+    """JAX compiles each shape anew, so it gets the usual matrix, one batch, and one shape for another axis."""
     if spec.family not in FAMILIES:
         return spec.family in EXAMPLES
     if FAMILIES[spec.family].group == "crossed":
-        return spec.options.layout == "matrix"
+        has_other_axis = (spec.family, spec.dtype, spec.options.layout) == ("ordinary", "float32", "channels")
+        return spec.options.layout == "matrix" or has_other_axis
     return (spec.family, spec.dtype) == ("batch", "float32")
 
 
@@ -83,6 +84,10 @@ def _of_values(specs: Sequence[Spec]) -> list[Spec]:
         known = [spec for spec in taken if _runs(adapter, spec)]
         chosen = meeting_each(_ordinary_values if ordinary else _own_values, possible, known)
         taken += [spec for spec in chosen if spec not in taken]
+    for adapter in ADAPTERS.values():  # half precision hides a small fault, and a user may select float32 alone
+        possible, known = ([each for each in some if _runs_in_float32(adapter, each)] for some in (specs, taken))
+        chosen = meeting_each(_keyword_values if ordinary else _form, possible, known)
+        taken += [spec for spec in chosen if spec not in taken]
     return taken
 
 
@@ -98,6 +103,21 @@ def _of_shape(specs: Sequence[Spec]) -> list[Spec]:
 
 def _runs(adapter: Adapter, spec: Spec) -> bool:
     return (is_for_jax(spec) or not adapter.compiles_each_shape) and not adapter.unsupported(spec, NEWEST)
+
+
+def _runs_in_float32(adapter: Adapter, spec: Spec) -> bool:
+    return spec.dtype == "float32" and _runs(adapter, spec)
+
+
+def _form(spec: Spec) -> set[str]:
+    return {spec.options.form}
+
+
+def _keyword_values(spec: Spec) -> set[str]:
+    """Those of the loss's own options at each entry point, and the other options that change the numbers."""
+    options = spec.options
+    shared = {f"{name}={getattr(options, name)}" for name in ("entry", "axis", "ignore", "smoothing")}
+    return shared | {f"{options.entry},{name}={value}" for name, value in options.own}
 
 
 def _ordinary_values(spec: Spec) -> set[str]:

@@ -29,6 +29,7 @@ class Loop(NamedTuple):
     mask: str = ""  # how a model learns the `lengths` of sequences: from a masking "layer", or as "ragged" batches
     padding: str = "zero"  # what the features and targets hold beyond those lengths
     class_weight: bool = False
+    gaps: bool = False  # the first class weighs 0, and the second weighs 1, so Keras is not told of it
     sample_weight: bool = False
     outputs: str = ""  # a second layer's output joins the first in a "list" or a "dict"
     loss_weight: float = 1.0  # of the first output

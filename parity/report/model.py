@@ -21,9 +21,7 @@ from ..runs.severity import Severity, reaches
 QUIET: tuple[FindingKind, ...] = ("known_defect", "inherited", "by_design", "drifted", "gained")
 NEW_AND_FAILING = "new and failing"  # in the matrix of a diff
 TOLERATED = "tolerated"  # in the matrix of a function, a failure below the severity that blocks
-NOT_CHECKED = (
-    "Not checked: targets that broadcast, further derivatives outside float32, and training loops on a GPU."
-)
+NOT_CHECKED = "Not checked: targets that broadcast, further derivatives outside float32, and training loops on a GPU."
 
 
 class Cell(NamedTuple):

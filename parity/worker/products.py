@@ -174,6 +174,8 @@ def with_every_product(runtime: Runtime, forward: Callable[..., Any], names: tup
 
     def evaluate(tensors: Tensors, upstream: Any) -> tuple[Any, Tensors]:
         value, found = product(tensors, upstream)
+        if missing := [name for name in names if gradient_of(name) not in found]:
+            raise NoDerivative(f"it gives None as the gradient of {missing[0]}")
         zeros = {
             second_of(name): runtime.tensor(np.zeros(tensors[name].shape), runtime.dtype_of(value)) for name in names
         }

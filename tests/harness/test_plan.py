@@ -115,7 +115,22 @@ def test_a_thinned_loss_has_few_cases_and_keeps_each_family_of_values_option_and
     assert len(general) - further <= 450
     assert further <= 100
     assert len({(case.spec.options, case.spec.dtype) for case in general if "compiled" in case.modes}) == 1
-    assert len({case_for(case.spec).prediction.shape for case in general if case.on_jax}) <= 3
+    assert len({case_for(case.spec).prediction.shape for case in general if case.on_jax}) <= 4
+
+
+@pytest.mark.parametrize(
+    "implementation,loss,option",
+    [
+        ("optax", "poly", {"layout": "channels"}),
+        ("torch", "adaptive_softmax", {"head_bias": True}),
+        ("keras-torch", "circle", {"entry": "config", "remove_diagonal": False}),
+    ],
+)
+def test_a_thinned_loss_meets_its_keywords_in_float32(implementation, loss, option):
+    adapter = ADAPTERS[implementation]
+    cases = (case for case in QUICK if (case.spec.loss, case.spec.dtype) == (loss, "float32"))
+    specs = [case.spec for case in cases if case.on_jax or not adapter.compiles_each_shape]
+    assert any(spec.options == spec.options.but(**option) and not adapter.unsupported(spec, NEWEST) for spec in specs)
 
 
 def test_full_holds_quick():

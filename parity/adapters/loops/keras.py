@@ -29,6 +29,7 @@ class KerasTrainer(Trainer):
         yield loop.replicas > 1 and self.backend == "torch", "replicas within one process"
         yield loop.mask == "ragged" and self.backend != "tensorflow", "ragged tensors"
         yield loop.dataset and self.backend != "tensorflow", "tf.data"
+        yield loop.gaps and versions.meet("keras<3"), "class weights that leave a class out"
         yield loop.accumulate > 1 and versions.meet("keras<3.1"), "gradient accumulation"
 
     def body(self, spec: Spec, call: Call) -> list[str]:
@@ -90,8 +91,10 @@ def _fitting(loop: Loop) -> list[str]:
     if loop.dataset:
         lines.append(f"data = tf.data.Dataset.from_tensor_slices({data}).batch({loop.batch_size})")
         data, fed = "data", {"x": "data"}
+    by_class = "dict(enumerate(np.asarray(class_weight).tolist()))"
+    by_class = f"{{label: each for label, each in {by_class}.items() if each != 1}}" if loop.gaps else by_class
     training = given(
-        class_weight=loop.class_weight and "dict(enumerate(np.asarray(class_weight).tolist()))",
+        class_weight=loop.class_weight and by_class,
         validation_data=loop.validate and data,
         shuffle="False",
         verbose=0,
