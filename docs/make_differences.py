@@ -15,6 +15,7 @@ from parity.judging.judge import Judge
 from parity.judging.subject import Subject
 from parity.ledger import CONVENTIONS, DEFECTS, EXAMPLES, SUSPECTS
 from parity.ledger.cause import Kind
+from parity.ledger.seen import seen_range
 from parity.ledger.verified import VERIFIED
 from parity.model.case import Check
 from parity.tools.explain.guesses import SEARCHED
@@ -138,7 +139,7 @@ def section(pool, entry):
         "",
         entry.summary,
         "",
-        f"Applies to: {', '.join(scope)}.",
+        f"Applies to: {', '.join(scope)}." + (f" Seen on {seen}." if (seen := seen_range(entry)) else ""),
         "",
         "```python",
         program,
