@@ -86,7 +86,7 @@ LOOPS: dict[str, list[Variant]] = {
     ],
     "several-outputs": [
         Variant("mse", {"outputs": "list", "loss_weight": 0.25}, quick=True),
-        Variant("mse", {"outputs": "dict", "loss_weight": 0.0}, quick=True),
+        Variant("mse", {"outputs": "named", "loss_weight": 0.0}, quick=True),
         Variant("mse", {"outputs": "dict", "loss_weight": 0.25}),
         Variant("cross_entropy", {"outputs": "list", "loss_weight": 0.25, "sample_weight": True}),
         Variant("cross_entropy", {"outputs": "dict", "loss_weight": 0.25, "validate": True}),

@@ -12,7 +12,7 @@ from ..worker.outputs import FORWARD, FURTHER, OTHER_INPUTS, SECOND
 from .lots import lot
 
 ORDINARY = ("ordinary",)
-QUICK_FAMILIES = (*ORDINARY, "saturated", "masked", "certain", "zeros", "matching")
+QUICK_FAMILIES = (*ORDINARY, "saturated", "masked", "certain", "zeros", "matching", "kinks")
 # The others change how the inputs are stored or scaled, or leave no derivative to judge.
 FULL_FAMILIES = (
     *QUICK_FAMILIES,
@@ -27,7 +27,6 @@ FULL_FAMILIES = (
     "unnormalised",
     "unnormalised-targets",
     "large-errors",
-    "kinks",
 )
 
 

@@ -283,6 +283,8 @@ def _edges(loss: str, full: bool) -> Iterator[Planned]:
     mean = plainest.but(entry="class", reduction="mean")
     bases = [plainest, mean, plainest.but(entry="variant")] if "constant" in factors else [plainest, mean]
     yield from map(Planned, _ordinary(loss, (row for base in bases for row in space.edge_rows(loss, base))))
+    rebuilt = [mean.but(entry="config", **{name: factors[name][1]}) for name in space.own_options(loss)]
+    yield from map(Planned, _ordinary(loss, rebuilt, ["float32"]))  # a config must keep each keyword
     yield from map(Planned, _ordinary(loss, [mean.but(wide="weights", weights="row")]))
     deepest = "image" if "image" in factors["layout"] else "grid"
     weighted = plainest.but(weights="class") if not LOSSES[loss].summed else plainest

@@ -95,7 +95,7 @@ def _of_shape(specs: Sequence[Spec]) -> list[Spec]:
     """If the shape is small, one plain call for each entry point, in the family's first dtype."""
     family = FAMILIES[specs[0].family]
     rows, columns = family.shape or (1, 1)
-    if rows * columns > MOST_ELEMENTS:
+    if rows * columns > MOST_ELEMENTS and not family.features:  # those are for one loss alone
         return []
     plain = [spec for spec in specs if _is_plain(spec) and spec.dtype in family.quick[:1]]
     return list(meeting_each(lambda spec: {spec.options.form, spec.options.entry}, plain, []))

@@ -31,7 +31,7 @@ class Loop(NamedTuple):
     class_weight: bool = False
     gaps: bool = False  # the first class weighs 0, and the second weighs 1, so Keras is not told of it
     sample_weight: bool = False
-    outputs: str = ""  # a second layer's output joins the first in a "list" or a "dict"
+    outputs: str = ""  # a second output joins the first in a "list", a "dict", or a list whose losses are "named"
     loss_weight: float = 1.0  # of the first output
     loss_scale: int = 0  # at the start; with one, the layer computes in float16
     spike: bool = False  # one target is so large that its scaled gradient overflows

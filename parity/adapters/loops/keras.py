@@ -52,7 +52,8 @@ class KerasTrainer(Trainer):
 
 def _by_output(loop: Loop, first: str, second: str) -> str:
     """The names are not in alphabetical order."""
-    return {"": first, "list": f"[{first}, {second}]", "dict": f"{{'main': {first}, 'extra': {second}}}"}[loop.outputs]
+    listed = f"[{first}, {second}]"
+    return {"": first, "list": listed, "named": listed, "dict": f"{{'main': {first}, 'extra': {second}}}"}[loop.outputs]
 
 
 def _model(loop: Loop) -> list[str]:
@@ -79,7 +80,13 @@ def _compiling(loop: Loop, loss: str) -> list[str]:
         scaling = given(initial_scale=float(loop.loss_scale), dynamic_growth_steps=GROWTH_STEPS)
         optimizer = written("keras.mixed_precision.LossScaleOptimizer", (optimizer,), scaling)
     weights = _by_output(loop, str(loop.loss_weight), str(SECOND_WEIGHT))
-    keywords = given(loss=_by_output(loop, loss, loss), loss_weights=weights != "1.0" and weights)
+    losses = _by_output(loop, loss, loss)
+    if loop.outputs == "named":  # in another order than the outputs
+        losses, weights = (
+            f"{{'extra': {loss}, 'main': {loss}}}",
+            str({"extra": SECOND_WEIGHT, "main": loop.loss_weight}),
+        )
+    keywords = given(loss=losses, loss_weights=weights != "1.0" and weights)
     return [f"optimizer = {optimizer}", written("model.compile", ("optimizer",), keywords)]
 
 
