@@ -86,6 +86,7 @@ def build(spec: Spec, seed: int = 0) -> Case:
     if family.unpadded and options.ignore is None:
         family = family.unpadded
     lead, columns = shaped(options.layout, family.shape or (sequences.SHAPE if LOSSES[loss].has_frames else None))
+    lead = lead if family.lead is None else family.lead
     if has_pixels := batches.has_pixels(LOSSES[loss]):
         lead, columns = batches.pixel_shape(family)
     blank = options.get("blank") or 0

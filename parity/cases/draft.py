@@ -129,7 +129,7 @@ class Family(NamedTuple):
     name: str
     fill: Callable[[Draft], None]
     kinds: tuple[str, ...] = EVERY
-    group: str = "crossed"  # how the plan uses it: "crossed", "fixture", "size", "kernel", "draws" or "user"
+    group: str = "crossed"  # how the plan uses it: "crossed", "fixture", "size", "kernel", "draws", "user" or "job"
     shape: tuple[int, int] | None = None  # rows and columns; None follows the layout
     when: Callable[[Options], bool] | None = None  # the options that it needs
     dtypes: tuple[str, ...] = tuple(FORMATS)
@@ -139,6 +139,7 @@ class Family(NamedTuple):
     features: int = 0  # of a linear layer's input; a family that sets this is only for losses with such a layer
     frames: int = 0  # of each row; a family that sets this is only for losses over sequences
     unpadded: Family | None = None  # without its padding, for a call that has no ignore index
+    lead: tuple[int, ...] | None = None  # the axes that its rows lie on, if it says so itself
 
 
 FAMILIES: dict[str, Family] = {}

@@ -64,10 +64,15 @@ def parser() -> ArgumentParser:
             group(sub)
         return sub
 
-    run = command("run", "run the suite", _select, _fixture, _workers, _with, _require, _out, _outputs)
+    run = command("run", "run the suite", _select, _job, _fixture, _workers, _with, _require, _out, _outputs)
     run.add_argument("--check", metavar="CHECK_ID", help="run just this check")
     run.add_argument("--was", default="", metavar="PIN", help="with --check: fail unless it still does this")
     run.add_argument("--shard", default="1/1", metavar="I/N", help="run the I-th of N parts, for `parity merge`")
+
+    record = command("record", "run a script, and write its loss calls to a job file")
+    record.add_argument("--out", required=True, metavar="JOB.toml", help="the job file to write")
+    record.add_argument("--steps", type=_natural, default=0, metavar="N", help="end the script after this many steps")
+    record.add_argument("script", nargs="+", metavar="COMMAND", help="after --, such as: -- python train.py")
 
     merge = command("merge", "join the shards of a run", _out, _outputs)
     merge.add_argument("shards", type=Path, nargs="+", metavar="RUN")
@@ -82,7 +87,7 @@ def parser() -> ArgumentParser:
     diff.add_argument("new", type=Path, metavar="NEW_RUN")
 
     upgrade = command(
-        "upgrade", "report what an upgrade changes", _select, _fixture, _workers, _require, _accept, _outputs
+        "upgrade", "report what an upgrade changes", _select, _job, _fixture, _workers, _require, _accept, _outputs
     )
     side: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "REQUIREMENT"}
     upgrade.add_argument("--from", dest="old", default=[], help="default: the current environment", **side)
@@ -171,6 +176,11 @@ def _named(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"{text!r} should be ARGUMENT=VALUE")
     return name, value
+
+
+def _job(command: ArgumentParser) -> None:
+    purpose = "check just the loss calls that `parity record` wrote to this file"
+    command.add_argument("--for", dest="job", metavar="JOB.toml", help=purpose)
 
 
 def _fixture(command: ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -36,7 +36,15 @@ def _suite(arguments: Namespace, pool: Pool, selection: Selection, label: str) -
         return run_suite(pool, selection, arguments.seed, arguments.require, progress=bar)
 
 
+def record(arguments: Namespace) -> int:
+    from .job import recorded
+
+    return recorded(arguments)
+
+
 def run(arguments: Namespace) -> int:
+    if arguments.job is not None:
+        return _run_for_job(arguments)
     selection = replace(_selection(arguments), shard=read_shard(arguments.shard))
     if arguments.check and selection != Selection(profile=selection.profile, fixtures=selection.fixtures):
         raise ParityError("--check names one check, so it takes no other selection")
@@ -54,6 +62,18 @@ def run(arguments: Namespace) -> int:
         else:
             result = _suite(arguments, pool, selection, "checking")
     return _stored(result, arguments)
+
+
+def _run_for_job(arguments: Namespace) -> int:
+    from ..tools.record.answer import of_job_run
+    from .job import planned_job, run_job
+
+    job = planned_job(arguments)
+    check_paths(arguments)
+    with _pool(arguments, job.implementations) as pool:
+        result = run_job(job, arguments, pool, "checking")
+    _save(result, arguments)
+    return publish(of_job_run(job, result), arguments)
 
 
 @contextmanager
@@ -79,13 +99,17 @@ def merge(arguments: Namespace) -> int:
 
 
 def _stored(result: Run, arguments: Namespace) -> int:
+    _save(result, arguments)
+    return publish(_report(result, getattr(arguments, "was", "")), arguments)
+
+
+def _save(result: Run, arguments: Namespace) -> None:
     if arguments.out:
         # What an interrupted run finished is kept, but never in place of an earlier run.
         spared = not result.complete and arguments.out.exists() and not files.is_stream(arguments.out)
         file.save(result, path := arguments.out.with_name(arguments.out.name + ".incomplete" * spared))
         if spared:
             print(f"parity: the finished results are in {path}", file=sys.stderr)
-    return publish(_report(result, getattr(arguments, "was", "")), arguments)
 
 
 def _report(run: Run, was: str = "") -> Report:
@@ -107,14 +131,14 @@ def _acceptances(arguments: Namespace) -> list[Acceptance]:
     return accept.gathered(arguments.accept, arguments.write_accept, arguments.reason)
 
 
-def _decided(difference: Diff, arguments: Namespace) -> int:
+def _decided(difference: Diff, arguments: Namespace, report: Callable[[Diff], Report] = of_diff.report) -> int:
     if path := arguments.write_accept:
         if difference.doubt or not difference.complete:
             raise ParityError(f"nothing was written to {path}: {difference.doubt or 'a run was interrupted'}")
         added = accept.extend(path, difference.blocking, difference.after, arguments.reason)
         difference = difference.accepting(added)
         difference.notes.insert(0, f"Findings added to {path}: {len(added)}.")
-    return publish(of_diff.report(difference), arguments)
+    return publish(report(difference), arguments)
 
 
 def upgrade(arguments: Namespace) -> int:
@@ -123,6 +147,12 @@ def upgrade(arguments: Namespace) -> int:
 
     check_paths(arguments, arguments.accept, arguments.write_accept)
     acceptances = _acceptances(arguments)
+    if arguments.job is not None:
+        from ..tools.record.answer import of_job_diff
+        from .job import compared_job, planned_job
+
+        job = planned_job(arguments)
+        return _decided(compared_job(job, arguments, acceptances), arguments, partial(of_job_diff, job))
     sides, selection = (arguments.old, arguments.new), _selection(arguments)
     old, new, notes = both_sides(
         Current(arguments.python), sides, selection, partial(_suite, arguments), arguments.timeout

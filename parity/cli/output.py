@@ -26,8 +26,9 @@ def check_paths(arguments: Namespace, *inputs: Path | None) -> None:
 
 
 def _environment_files(arguments: Namespace) -> Iterator[Path]:
-    """The interpreter, the fixtures, and the files among an upgrade's requirements."""
+    """The interpreter, the fixtures, the job, and the files among an upgrade's requirements."""
     names = [getattr(arguments, "python", None) or sys.executable, *getattr(arguments, "fixture", ())]
+    names += filter(None, [getattr(arguments, "job", None)])
     if arguments.command == "upgrade":
         names += [*arguments.old, *arguments.new]
     return (Path(name) for name in names if os.path.isfile(name))

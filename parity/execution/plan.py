@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, product
 
 from ..adapters import ADAPTERS
-from ..cases import large, space, user_fixtures
+from ..cases import job_families, large, space, user_fixtures
 from ..cases.build import FAMILIES, SPOILERS, build
 from ..cases.loops import LOOPS
 from ..cases.user_fixtures import Fixture
@@ -112,8 +112,13 @@ def read_check(text: str) -> Check:
     """The check that an id names. It need not be in a profile."""
     check = Check.from_id(text)
     loss, family, options, dtype = check.spec
+    if job_families.is_of_job(family):
+        job_families.add(family)
     selection = Selection((check.implementation,), (loss,), (dtype,), (check.mode,), (check.device,), (family,))
-    if family in FAMILIES:
+    if job_families.is_of_job(family):
+        if job_families.can_take(family, loss, options) and takes(family, loss, options, dtype):
+            return check
+    elif family in FAMILIES:
         for name, value in options.items():
             require_known(f"{name} for {loss}:", [str(value)], map(str, space.values(loss, name)))
         if space.coherent(loss, options) and takes(family, loss, options, dtype):

@@ -1,0 +1,1 @@
+"""Records a script's loss calls in a job file, and checks just those."""

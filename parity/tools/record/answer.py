@@ -1,0 +1,154 @@
+"""A report that begins with what became of each of a job's calls."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from ...adapters import ADAPTERS
+from ...errors import ParityError
+from ...ledger import CAUSES
+from ...report import of_diff, of_run
+from ...report.model import NOT_CHECKED, Report
+from ...runs.changes import symptom
+from ...runs.diff import Diff
+from ...runs.findings import Finding
+from ...runs.record import WRONG, Result, Run
+from .planning import Job, PlannedCall
+from .wording import change, counted, fault, on_inputs
+
+CHANGES = ("regressed", "changed", "fixed")
+LIMITS = (
+    "The inputs are generated, so a percentage will differ on your data. "
+    "Not checked: losses that are written in plain operations, and the rest of your training."
+)
+
+Outcome = Literal["changes", "wrong", "not_judged", "same", "right"]
+
+
+class Answer(NamedTuple):
+    planned: PlannedCall
+    outcome: Outcome
+    text: str
+    blocks: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.planned.call.site}: {self.text}"
+
+
+def of_job_run(job: Job, run: Run) -> Report:
+    report = of_run.report(run)
+    if not run.complete:
+        return report
+    answers = [_unjudged(planned, {"": run}) or _in_run(planned, run) for planned in job.calls]
+    return _led_by(answers, report, "the right numbers")
+
+
+def of_job_diff(job: Job, diff: Diff) -> Report:
+    report = of_diff.report(diff)
+    answers = [_unjudged(planned, report.runs) or _in_diff(planned, diff) for planned in job.calls]
+    headline = report.headline
+    _led_by(answers, report, "the same numbers")
+    if not diff.blocking and (diff.doubt or diff.new.environment.get("same_frameworks")):
+        report.headline = headline
+    return report
+
+
+def require_any_judged(job: Job, runs: Mapping[str, Run] | None = None) -> None:
+    answers = [_unjudged(planned, runs or {}) for planned in job.calls]
+    if all(answers):
+        raise ParityError("\n  ".join(["none of the job's loss calls can be judged:", *map(str, answers)]))
+
+
+def _unjudged(planned: PlannedCall, runs: Mapping[str, Run]) -> Answer | None:
+    """A call is judged only if every one of its checks ran, on each side."""
+    reasons = [planned.unjudged, *(_lack(planned, run, side) for side, run in runs.items())]
+    reason = next(filter(None, reasons), "")
+    return Answer(planned, "not_judged", f"{planned.call.function} is not judged, because {reason}") if reason else None
+
+
+def _lack(planned: PlannedCall, run: Run, side: str) -> str:
+    ran = {result.id for result in run.results}
+    if not (check := next((check for check in planned.checks if check.id not in ran), None)):
+        return ""
+    where, name = f"on the {side} side " * bool(side), check.implementation
+    place = name, check.mode, check.device, "not_run"
+    for gap in run.gaps:
+        if (gap.implementation, gap.mode, gap.device, gap.verdict) == place:
+            return f"{where}it cannot run: {gap.reason}"
+    adapter, versions = ADAPTERS[name], run.versions_of(name)
+    lack = adapter.unsupported(check.spec, versions)
+    return f"{where}{name} lacks {lack or adapter.unsupported_on(check.spec, versions, check.mode, check.device)}"
+
+
+def _in_run(planned: PlannedCall, run: Run) -> Answer:
+    results = {result.id: result for result in run.results}
+    wrong = [results[check.id] for check in planned.checks if results[check.id].verdict in WRONG]
+    if not wrong:
+        return Answer(planned, "right", f"{planned.call.function} gives the right numbers")
+    result = min(wrong, key=lambda result: result.verdict != "fails")
+    return Answer(planned, "wrong", f"{fault(result)}{on_inputs(result)}, {_why_wrong(result)}", not result.defects)
+
+
+def _why_wrong(result: Result) -> str:
+    if result.verdict == "fails":
+        return f"for a reason that the ledger does not know ({symptom(result)})"
+    return f"because of a known defect: {CAUSES[result.defects[0]].summary.removesuffix('.')}"
+
+
+def _in_diff(planned: PlannedCall, diff: Diff) -> Answer:
+    """A change that blocks is told first, and then the one on the most usual inputs."""
+    findings = {check: finding for finding in diff.findings for check in finding.checks}
+    ids = [check.id for check in planned.checks]
+    kinds = {check: findings[check].kind for check in ids if check in findings}
+    if "not_comparable" in kinds.values():
+        return Answer(planned, "not_judged", f"{planned.call.function} is not judged, because its inputs differed")
+    if changed := [check for check in kinds if kinds[check] in CHANGES]:
+        check = min(changed, key=lambda check: findings[check] not in diff.blocking)
+        old, new, finding = diff.before[check], diff.after[check], findings[check]
+        text = f"{change(old, new)}{on_inputs(new)}, {_why_changed(finding)}" + " (accepted)" * bool(finding.accepted)
+        return Answer(planned, "changes", text, finding in diff.blocking)
+    text = f"{planned.call.function} gives the same numbers" + ", but for rounding" * bool(kinds)
+    if wrong := sum(diff.after[check].verdict in WRONG for check in ids):
+        text += f". Both sides are wrong in {wrong} of its {len(ids)} checks, which `parity run --for` explains"
+    return Answer(planned, "same", text)
+
+
+def _why_changed(finding: Finding) -> str:
+    if not finding.entry:
+        return f"for a reason that the ledger does not know ({finding.cause})"
+    how = {"fixed": "fixes this defect", "regressed": "brings this defect"}.get(finding.kind, "differs in this")
+    return f"because the upgrade {how}: {finding.explanation.removesuffix('.')}"
+
+
+def _led_by(answers: list[Answer], report: Report, numbers: str) -> Report:
+    touched = sorted((each for each in answers if each.outcome in ("changes", "wrong")), key=lambda a: not a.blocks)
+    unjudged = [each for each in answers if each.outcome == "not_judged"]
+    calls = counted(len(answers), "loss call")
+    if touched:
+        others = [f"{counted(len(touched) - 1, 'other call')} too"] * (len(touched) > 1)
+        others += [f"{len(unjudged)} not judged"] * bool(unjudged)
+        verdict = str(touched[0]) + f" ({'; '.join(others)})" * bool(others)
+    elif unjudged:
+        verdict = f"INCONCLUSIVE: {len(unjudged)} of your {calls} could not be judged. {unjudged[0]}"
+    else:
+        verdict = f"Your {calls} give{'s' * (len(answers) == 1)} {numbers}"
+    report.headline = f"{verdict} · {report.headline.rpartition(' · ')[2]}"
+    report.status = report.status or 2 * bool(unjudged)
+    lines = [" ".join([f"{each}.", *_caveats(each)]) for each in answers]
+    report.notes = [*lines, *(note for note in report.notes if note != NOT_CHECKED), LIMITS]
+    report.data["calls"] = [
+        {
+            "site": each.planned.call.site,
+            "function": each.planned.call.function,
+            "outcome": each.outcome,
+            "answer": each.text,
+            "caveats": list(each.planned.caveats),
+            "checks": [check.id for check in each.planned.checks],
+        }
+        for each in answers
+    ]
+    return report
+
+
+def _caveats(answer: Answer) -> list[str]:
+    caveats = answer.planned.caveats if answer.outcome != "not_judged" else ()
+    return [f"{caveat[0].upper()}{caveat[1:]}." for caveat in caveats]

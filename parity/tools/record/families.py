@@ -1,0 +1,58 @@
+"""The families of inputs that a recorded call can meet."""
+
+from ...cases.draft import FAMILIES, VALUES
+from ...cases.user_fixtures import MASK
+from ...losses import LOSSES
+from .job import Array
+from .matching import Match
+
+# Any training may come to these. Each applies only to the losses and options that it makes sense for.
+USUAL = (
+    "ordinary",
+    "confident",
+    "saturated",
+    "zeros",
+    "ties",
+    "small",
+    "kinks",
+    "matching",
+    "certain",
+    "certain-and-right",
+    "almost-certain",
+    "unnormalised",
+    "unnormalised-targets",
+    "none-ignored",
+    "all-ignored",
+)
+NEAR = 4  # a job is taken to come to this many times the magnitudes that were recorded
+_REACHES = {"extreme": 100, "mixed-scales": 150, "large-errors": 300}
+_NONFINITE = {"-inf": ("masked", "junk-ignored"), "inf": ("plus-inf", "junk-ignored"), "nan": ("nan", "junk-ignored")}
+_FAR_WEIGHT = 1e3
+
+
+def families_of(found: Match) -> list[str]:
+    names = [*USUAL, *_by_magnitude(found)]
+    names += [name for kind in found.prediction.nonfinite for name in _NONFINITE[kind]]
+    names += _of_weights(found.arrays["weight"]) if "weight" in found.arrays else []
+    names += ["huge-upstream"] * (found.dtype == "float16")  # as loss scaling gives
+    return list(dict.fromkeys(names))
+
+
+def _by_magnitude(found: Match) -> list[str]:
+    """A classifier's very low logits are a mask, and say nothing of the size of the others."""
+    has_values = LOSSES[found.loss].target == VALUES
+    arrays = [found.arrays[name] for name in LOSSES[found.loss].inputs] if has_values else [found.prediction]
+    ends = [end for array in arrays for end in array.range or ()]
+    masks = [end for end in ends if end <= MASK and not has_values]
+    reach = NEAR * max((abs(end) for end in ends if end not in masks), default=0)
+    reaches = _REACHES | {
+        name: FAMILIES[name].reach for name in FAMILIES if name.startswith("offset") and "@" not in name
+    }
+    return [name for name in reaches if reaches[name] <= reach] + ["masked-lowest", "extreme"] * bool(masks)
+
+
+def _of_weights(weight: Array) -> list[str]:
+    """Weights whose values were traced may be a mask."""
+    low, high = weight.range or (0, 1)
+    meets = {"zero-weights": low <= 0, "tiny-weights": 0 < high < 1 / _FAR_WEIGHT, "huge-weights": high > _FAR_WEIGHT}
+    return [name for name in meets if meets[name]]

@@ -1,0 +1,72 @@
+"""Runs a script with the recorder in each of its Python processes."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from ...errors import ParityError
+from ...worker.recorder import settings
+from .job import Call
+from .merging import distinct_calls, read_notes
+
+STARTUP = Path(settings.__file__).with_name("startup")
+POLL, GRACE = 0.05, 3.0  # seconds
+
+
+class Recording(NamedTuple):
+    calls: list[Call]
+    was_stopped: bool  # after its steps
+
+
+def record(command: Sequence[str], steps: int = 0) -> Recording:
+    """The script keeps this process's input and output."""
+    with tempfile.TemporaryDirectory(prefix="parity-", ignore_cleanup_errors=True) as folder:
+        variables = {settings.FOLDER: folder, settings.ROOT: os.path.realpath("."), settings.STEPS: str(steps)}
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
+        enough = Path(folder, settings.ENOUGH)
+        status = _run(command, os.environ | variables, enough)
+        was_stopped = enough.exists()
+        notes = [
+            note for file in sorted(Path(folder).glob(f"*{settings.NOTES}")) for note in read_notes(file.read_text())
+        ]
+    if status and not was_stopped:
+        how = f"with status {status}" if status > 0 else f"by signal {-status}"
+        raise ParityError(f"the script failed: it ended {how}, so no job was written")
+    if not notes:
+        raise ParityError(
+            "the script called no loss of torch, Keras, optax or tf.nn, so no job was written. "
+            "A loss that is written in plain operations is not seen, nor is Python that runs with -I, -E or -S"
+        )
+    return Recording(distinct_calls(notes), was_stopped)
+
+
+def _run(command: Sequence[str], environment: dict[str, str], enough: Path) -> int:
+    try:
+        script = subprocess.Popen(command, env=environment)
+    except OSError as error:
+        hint = ": put the interpreter first, as in `-- python train.py`" * command[0].endswith(".py")
+        raise ParityError(f"cannot run {command[0]} ({error.strerror}){hint}") from None
+    try:
+        while script.returncode is None and not enough.exists():
+            with suppress(subprocess.TimeoutExpired):
+                script.wait(POLL)
+    finally:
+        if script.poll() is None:
+            _end(psutil.Process(script.pid))
+    return script.wait()
+
+
+def _end(script: psutil.Process) -> None:
+    """Parents go first, so that none reports or replaces a child that has ended."""
+    processes = [script, *script.children(recursive=True)]
+    for signal in (psutil.Process.terminate, psutil.Process.kill):
+        for process in processes:
+            with suppress(psutil.Error):
+                signal(process)
+        _, processes = psutil.wait_procs(processes, GRACE)

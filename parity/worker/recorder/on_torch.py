@@ -1,0 +1,123 @@
+"""Notes torch's loss functions, and through them its loss modules."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+import sys
+from typing import Any
+
+from . import notes, sites, steps, wrapping
+from .arrays import Backend
+
+LOSSES = r"^[a-z].*(loss|entropy|_div)"
+
+
+def traced_stack() -> list[sites.Line]:
+    """The lines that torch.compile is tracing, if it is."""
+    context = getattr(sys.modules.get("torch._guards"), "TracingContext", None)
+    return sites.of_summaries(context.extract_stack()) if context and hasattr(context, "extract_stack") else []
+
+
+class Torch(Backend):
+    def mode(self) -> str:
+        return "compiled" if traced_stack() else "eager"
+
+    def device(self, arrays: list[Any]) -> str:
+        return next((each.device.type for each in arrays if hasattr(each, "detach")), "cpu")
+
+    def shape(self, array: Any) -> list[int]:
+        return [int(self.setting(length)) for length in array.shape]
+
+    def values(self, array: Any) -> Any:
+        return array.detach().cpu().double().numpy() if hasattr(array, "detach") else array
+
+    def setting(self, value: Any) -> Any:
+        """To ask a symbolic number for its value would tie the compiled code to it."""
+        return value.node.hint if type(value).__name__ in ("SymInt", "SymFloat") else value
+
+    def surroundings(self, device: str) -> dict[str, Any]:
+        import torch
+
+        try:
+            is_on = torch.is_autocast_enabled(device)
+        except TypeError:  # before 2.4
+            is_on = torch.is_autocast_cpu_enabled() if device == "cpu" else torch.is_autocast_enabled()
+        return {"autocast": True} if is_on else {}
+
+    def stack(self) -> Any:
+        return traced_stack()
+
+
+def patch(torch: Any) -> None:
+    wrapping.watch_dynamo(getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool))
+    for name, function in list(vars(torch.nn.functional).items()):
+        if inspect.isfunction(function) and re.search(LOSSES, name):
+            setattr(torch.nn.functional, name, _wrapped(function, f"torch.nn.functional.{name}"))
+    _watch_modules(torch.nn)
+    if steps.LIMIT:
+        _count_backward_passes(torch.Tensor)
+
+
+def _wrapped(function: Any, name: str) -> Any:
+    def noter(site: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        given = wrapping.bound(function, arguments, keywords)
+        if module := _calling_module():
+            given = wrapping.without_defaults(module, given)
+        notes.note(f"torch.nn.{module.__name__}" if module else name, site, given, Torch())
+        return True
+
+    return wrapping.wrap(function, name, noter, Torch)
+
+
+def _calling_module() -> Any:
+    """The stock class whose `forward` made the call, if one did."""
+    frame: Any = sys._getframe()
+    while frame.f_globals.get("__name__", "").startswith((__package__, "torch._dynamo.eval_frame")):
+        frame = frame.f_back
+    home = "torch.nn.modules.loss"
+    if frame.f_globals.get("__name__") != home:
+        return None
+    return next(each for each in type(frame.f_locals["self"]).__mro__ if each.__module__ == home)
+
+
+def _watch_modules(nn: Any) -> None:
+    """A module that is named as a loss, and has steps of its own, is noted where it is made."""
+
+    def __init_subclass__(cls: Any, **keywords: Any) -> None:
+        super(nn.Module, cls).__init_subclass__(**keywords)
+        if cls.__name__.endswith("Loss") and "forward" in vars(cls) and not cls.__module__.startswith("torch."):
+            _note_when_made(cls, "it is a loss of your own")
+
+    nn.Module.__init_subclass__ = classmethod(__init_subclass__)
+    _note_when_made(nn.AdaptiveLogSoftmaxWithLoss, "its layers are not recorded")
+
+
+def _note_when_made(cls: Any, reason: str) -> None:
+    own = vars(cls).get("__init__")
+
+    def note() -> None:
+        notes.note_unjudged(cls.__name__, sites.site(traced_stack() + sites.stack()), reason)
+
+    @functools.wraps(cls.__init__)
+    def __init__(self: Any, *arguments: Any, **keywords: Any) -> None:
+        note()
+        if own:
+            own(self, *arguments, **keywords)
+        else:
+            super(cls, self).__init__(*arguments, **keywords)
+
+    vars(note)["_dynamo_marked_constant"] = True
+    cls.__init__ = __init__
+
+
+def _count_backward_passes(tensor: Any) -> None:
+    backward = tensor.backward
+
+    @functools.wraps(backward)
+    def counted(*arguments: Any, **keywords: Any) -> Any:
+        wrapping.untraced(steps.begin)("backward")
+        return backward(*arguments, **keywords)
+
+    tensor.backward = counted
