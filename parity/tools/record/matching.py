@@ -23,8 +23,17 @@ OPEN_LENGTH = 32  # stands in for a length that tracing left open
 WEIGHTS = {"weight": "weight", "sample_weight": "weight", "pos_weight": "pos_weight"}  # the inputs, by keyword
 _SHARED = {"ignore_index": "ignore", "ignore_class": "ignore", "label_smoothing": "smoothing"}  # options by keyword
 # A file that was edited may spell out a default.
-_DEFAULTS = {"label_smoothing": 0, "from_logits": False, "log_target": False, "log_input": True, "axis": -1}
-_DEFAULTS_OF = {"torch": {"reduction": "mean", "ignore_index": -100}, "keras": {"reduction": "sum_over_batch_size"}}
+_DEFAULTS: dict[str, Any] = {
+    "label_smoothing": 0,
+    "from_logits": False,
+    "log_target": False,
+    "log_input": True,
+    "axis": -1,
+}
+_DEFAULTS_OF: dict[str, dict[str, Any]] = {
+    "torch": {"reduction": "mean", "ignore_index": -100},
+    "keras": {"reduction": "sum_over_batch_size"},
+}
 
 Shape = tuple[int, ...]
 

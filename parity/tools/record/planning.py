@@ -73,7 +73,7 @@ def _cut(shape: Shape, most: int) -> Shape:
 
 
 def _caveats(found: Match) -> Iterator[str]:
-    if UNKNOWN in found.prediction.shape:
+    if UNKNOWN in (*found.prediction.shape, *(found.prediction.smallest or ())):
         yield f"tracing left a length open, and {OPEN_LENGTH} stands in for it"
     if not found.prediction.range:
         yield "no range of values was recorded, so no masks or large values were tried"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .sites import Line
+
 MOST_READ = 1 << 22  # elements
 
 
@@ -35,9 +37,9 @@ class Backend:
         """Further keys of a call."""
         return {}
 
-    def stack(self) -> Any:
+    def stack(self) -> list[Line]:
         """The lines that led to a call, where tracing hides them from Python's own stack."""
-        return None
+        return []
 
     def count(self, call: object) -> None:
         """Counts a step for this run of a call, if that is how the framework's steps are counted."""
@@ -54,7 +56,7 @@ def extent(array: Any, backend: Backend) -> dict[str, Any]:
     except Exception:
         return {}
     finite = values[np.isfinite(values)]
-    others = {"-inf": np.isneginf, "inf": np.isposinf, "nan": np.isnan}
+    others: dict[str, Any] = {"-inf": np.isneginf, "inf": np.isposinf, "nan": np.isnan}
     found: dict[str, Any] = {"nonfinite": [name for name, test in others.items() if test(values).any()]}
     if finite.size:
         found["whole"] = bool((finite == np.rint(finite)).all())

@@ -43,7 +43,7 @@ _seen: dict[tuple[str, str], dict[str, Seen]] = defaultdict(dict)
 _unjudged: set[tuple[str, str, str]] = set()
 
 
-def note(function: str, site: str, arguments: Mapping[str, Any], backend: Backend, **more: Any) -> None:
+def note(function: str, site: str, arguments: Mapping[str, Any], backend: Backend, /, **more: Any) -> None:
     """`arguments` are those that differ from their defaults, in the function's order."""
     import numpy as np
 
@@ -57,9 +57,11 @@ def note(function: str, site: str, arguments: Mapping[str, Any], backend: Backen
             tensors[name] = value
         else:
             return note_unjudged(function, site, f"its {name} is a {type(value).__name__}, which is not recorded")
-    arrays = [{"name": k, "dtype": backend.dtype(v), "shape": backend.shape(v)} for k, v in tensors.items()]
+    arrays: list[dict[str, Any]] = [
+        {"name": name, "dtype": backend.dtype(each), "shape": backend.shape(each)} for name, each in tensors.items()
+    ]
     device, mode = backend.device(list(tensors.values())), backend.mode()
-    call = {"site": site, "function": function, "mode": mode, "device": device, "options": options}
+    call: dict[str, Any] = {"site": site, "function": function, "mode": mode, "device": device, "options": options}
     call.update(more, **backend.surroundings(device))
     call["arrays"] = arrays
     kind, variants = kind_of(call), _seen[function, site]

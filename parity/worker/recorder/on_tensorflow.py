@@ -34,12 +34,12 @@ class TensorFlow(Backend):
     def shape(self, array: Any) -> list[int]:
         return [settings.UNKNOWN if length is None else int(length) for length in array.shape]
 
-    def stack(self) -> Any:
+    def stack(self) -> list[sites.Line]:
         """AutoGraph runs a rewritten copy of the user's function. This stack has the lines of the original."""
         import tensorflow as tf
         from tensorflow.python.util.tf_stack import extract_stack
 
-        return None if tf.executing_eagerly() else sites.of_summaries(extract_stack())
+        return [] if tf.executing_eagerly() else sites.of_summaries(extract_stack())
 
     def count(self, call: object) -> None:
         if self.mode() == "eager":

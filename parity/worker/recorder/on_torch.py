@@ -46,7 +46,7 @@ class Torch(Backend):
             is_on = torch.is_autocast_cpu_enabled() if device == "cpu" else torch.is_autocast_enabled()
         return {"autocast": True} if is_on else {}
 
-    def stack(self) -> Any:
+    def stack(self) -> list[sites.Line]:
         return traced_stack()
 
 
@@ -85,7 +85,7 @@ def _calling_module() -> Any:
 def _watch_modules(nn: Any) -> None:
     """A module that is named as a loss, and has steps of its own, is noted where it is made."""
 
-    def __init_subclass__(cls: Any, **keywords: Any) -> None:
+    def __init_subclass__(cls: Any, /, **keywords: Any) -> None:
         super(nn.Module, cls).__init_subclass__(**keywords)
         if cls.__name__.endswith("Loss") and "forward" in vars(cls) and not cls.__module__.startswith("torch."):
             _note_when_made(cls, "it is a loss of your own")

@@ -67,8 +67,9 @@ def wrap(original: Any, name: str, noter: Noter, backend: Callable[[], Backend])
         lines = sites.stack()
         if _is_a_frameworks_own(lines, name):
             return True
-        site = sites.site((backend().stack() or []) + lines)
+        site = sites.site(lines)
         try:
+            site = sites.site(backend().stack() + lines)
             backend().count((name, site))
             return noter(site, arguments, keywords)
         except Exception as error:  # the script must go on as it would have
