@@ -1,6 +1,7 @@
 """The families of inputs that a recorded call can meet."""
 
 from ...cases.draft import FAMILIES, VALUES
+from ...cases.job_families import is_of_job
 from ...cases.user_fixtures import MASK
 from ...losses import LOSSES
 from .job import Array
@@ -26,7 +27,7 @@ USUAL = (
 )
 NEAR = 4  # a job is taken to come to this many times the magnitudes that were recorded
 _REACHES = {"extreme": 100, "mixed-scales": 150, "large-errors": 300}
-_NONFINITE = {"-inf": ("masked", "junk-ignored"), "inf": ("plus-inf", "junk-ignored"), "nan": ("nan", "junk-ignored")}
+_NONFINITE = {"-inf": ("masked",), "inf": ("plus-inf", "junk-ignored"), "nan": ("nan", "junk-ignored")}
 _FAR_WEIGHT = 1e3
 
 
@@ -45,9 +46,8 @@ def _by_magnitude(found: Match) -> list[str]:
     ends = [end for array in arrays for end in array.range or ()]
     masks = [end for end in ends if end <= MASK and not has_values]
     reach = NEAR * max((abs(end) for end in ends if end not in masks), default=0)
-    reaches = _REACHES | {
-        name: FAMILIES[name].reach for name in FAMILIES if name.startswith("offset") and "@" not in name
-    }
+    offsets = [name for name in FAMILIES if name.startswith("offset") and not is_of_job(name)]
+    reaches = _REACHES | {name: FAMILIES[name].reach for name in offsets}
     return [name for name in reaches if reaches[name] <= reach] + ["masked-lowest", "extreme"] * bool(masks)
 
 

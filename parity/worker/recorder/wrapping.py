@@ -91,6 +91,7 @@ def wrap(original: Any, name: str, noter: Noter, backend: Callable[[], Backend])
 
     vars(note_inlined)["_dynamo_marked_constant"] = True  # torch.compile runs it once, and leaves it out of the graph
     vars(wrapper)["__prepare_scriptable__"] = lambda: original  # TorchScript compiles this in its place
+    vars(wrapper).update(__script_if_tracing_wrapper=True, __original_fn=original)  # and so does torch 2.0's
     vars(wrapper)["autograph_info__"] = None  # tf.function leaves its source as it is
     _wrappers[original] = _wrappers[wrapper] = wrapper
     return wrapper
