@@ -202,7 +202,8 @@ def _fitting(ways: list[Options], found: Match) -> list[Options]:
         if options.target not in fitting and _has_the_arrays(options, found, is_strict):
             fitting[options.target] = options
     target = found.arrays.get("target")
-    if target and target.whole and fitting.keys() & {"hard", "one_hot"}:
+    is_hard = target and (target.whole or target.dtype not in FORMATS)
+    if is_hard and fitting.keys() & {"hard", "one_hot"}:
         fitting.pop("soft", None)
     return list(fitting.values())
 

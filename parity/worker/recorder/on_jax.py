@@ -40,7 +40,7 @@ class Jax(Backend):
         import jax
 
         if steps.LIMIT and self.mode() == "compiled":
-            jax.debug.callback(functools.partial(steps.begin, call))
+            jax.debug.callback(functools.partial(steps.begin, object()))  # each call in a trace counts apart
         else:
             steps.begin(call)
 

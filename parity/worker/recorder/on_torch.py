@@ -56,6 +56,7 @@ def patch(torch: Any) -> None:
         if inspect.isfunction(function) and re.search(LOSSES, name):
             setattr(torch.nn.functional, name, _wrapped(function, f"torch.nn.functional.{name}"))
     _watch_modules(torch.nn)
+    _script_the_originals(sys.modules["torch.jit._recursive"])
     if steps.LIMIT:
         _count_backward_passes(torch.Tensor)
 
@@ -80,6 +81,12 @@ def _calling_module() -> Any:
     if frame.f_globals.get("__name__") != home:
         return None
     return next(each for each in type(frame.f_locals["self"]).__mro__ if each.__module__ == home)
+
+
+def _script_the_originals(recursive: Any) -> None:
+    """The oldest releases do not ask a function that a script calls for its `__prepare_scriptable__`."""
+    compile_function = recursive.try_compile_fn
+    recursive.try_compile_fn = lambda function, place: compile_function(wrapping.original_of(function), place)
 
 
 def _watch_modules(nn: Any) -> None:

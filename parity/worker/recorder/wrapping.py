@@ -70,7 +70,8 @@ def wrap(original: Any, name: str, noter: Noter, backend: Callable[[], Backend])
         site = sites.site(lines)
         try:
             site = sites.site(backend().stack() + lines)
-            backend().count((name, site))
+            is_method = original.__name__ == "__call__"  # `fit` calls all of a model's losses from one site
+            backend().count((name, site, id(arguments[0]) if is_method else None))
             return noter(site, arguments, keywords)
         except Exception as error:  # the script must go on as it would have
             notes.note_unjudged(name, site, f"its arguments could not be read ({type(error).__name__})")
@@ -91,10 +92,13 @@ def wrap(original: Any, name: str, noter: Noter, backend: Callable[[], Backend])
 
     vars(note_inlined)["_dynamo_marked_constant"] = True  # torch.compile runs it once, and leaves it out of the graph
     vars(wrapper)["__prepare_scriptable__"] = lambda: original  # TorchScript compiles this in its place
-    vars(wrapper).update(__script_if_tracing_wrapper=True, __original_fn=original)  # and so does torch 2.0's
     vars(wrapper)["autograph_info__"] = None  # tf.function leaves its source as it is
     _wrappers[original] = _wrappers[wrapper] = wrapper
     return wrapper
+
+
+def original_of(function: Any) -> Any:
+    return next((original for original, wrapper in _wrappers.items() if wrapper is function), function)
 
 
 def _is_a_frameworks_own(lines: list[sites.Line], name: str) -> bool:
