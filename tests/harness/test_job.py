@@ -1,5 +1,6 @@
 """Job files, and `--for`."""
 
+import dataclasses
 import json
 import re
 import shlex
@@ -16,6 +17,7 @@ from parity.errors import ParityError
 from parity.execution.plan import read_check
 from parity.runs import file
 from parity.runs.diff import compare
+from parity.runs.record import Seen
 from parity.tools.record import job
 from parity.tools.record.answer import of_job_diff, of_job_run
 from parity.tools.record.job import Array, Call
@@ -213,6 +215,10 @@ def test_the_answer_names_the_call_that_is_touched(parity, need, tmp_path):
     assert (same.status, same.headline.partition(" · ")[0]) == (0, "Your 2 loss calls give the same numbers")
     assert (changed.status, changed.headline.partition(",")[0]) == (1, "train.py:41: the loss changes by 12%")
     assert changed.notes[1].startswith("train.py:42: torch.nn.MSELoss gives the same numbers. No range of values")
+    raised = [each._replace(seen=Seen("ValueError")) if "/mse/" in each.id else each for each in old.results]
+    raising = dataclasses.replace(old, results=raised)
+    for report in (of_job_run(plan([MSE]), raising), of_job_diff(plan([MSE]), compare(raising, raising))):
+        assert (report.status, report.data["calls"][0]["outcome"]) == (2, "not_judged")
     partly = plan([ENTROPY, OWN])
     for report in (of_job_run(partly, old), of_job_diff(partly, compare(old, old))):
         assert report.status == 2

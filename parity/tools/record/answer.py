@@ -62,7 +62,11 @@ def _unjudged(planned: PlannedCall, runs: Mapping[str, Run]) -> Answer | None:
     """A call is judged only if every one of its checks ran, on each side."""
     reasons = [planned.unjudged, *(_lack(planned, run, side) for side, run in runs.items())]
     reason = next(filter(None, reasons), "")
-    return Answer(planned, "not_judged", f"{planned.call.function} is not judged, because {reason}") if reason else None
+    return _not_judged(planned, reason) if reason else None
+
+
+def _not_judged(planned: PlannedCall, reason: str) -> Answer:
+    return Answer(planned, "not_judged", f"{planned.call.function} is not judged, because {reason}")
 
 
 def _lack(planned: PlannedCall, run: Run, side: str) -> str:
@@ -82,6 +86,8 @@ def _lack(planned: PlannedCall, run: Run, side: str) -> str:
 def _in_run(planned: PlannedCall, run: Run) -> Answer:
     results = {result.id: result for result in run.results}
     wrong = [results[check.id] for check in planned.checks if results[check.id].verdict in WRONG]
+    if not wrong and (error := results[planned.checks[0].id].seen.error):
+        return _not_judged(planned, f"it raises {error} on ordinary inputs, by design")
     if not wrong:
         return Answer(planned, "right", f"{planned.call.function} gives the right numbers")
     result = min(wrong, key=lambda result: result.verdict != "fails")
@@ -100,12 +106,14 @@ def _in_diff(planned: PlannedCall, diff: Diff) -> Answer:
     ids = [check.id for check in planned.checks]
     kinds = {check: findings[check].kind for check in ids if check in findings}
     if "not_comparable" in kinds.values():
-        return Answer(planned, "not_judged", f"{planned.call.function} is not judged, because its inputs differed")
+        return _not_judged(planned, "its inputs differed")
     if changed := [check for check in kinds if kinds[check] in CHANGES]:
         check = min(changed, key=lambda check: findings[check] not in diff.blocking)
         old, new, finding = diff.before[check], diff.after[check], findings[check]
         text = f"{change(old, new)}{on_inputs(new)}, {_why_changed(finding)}" + " (accepted)" * bool(finding.accepted)
         return Answer(planned, "changes", text, finding in diff.blocking)
+    if error := diff.after[ids[0]].seen.error:
+        return _not_judged(planned, f"it raises {error} on ordinary inputs, on both sides")
     text = f"{planned.call.function} gives the same numbers" + ", but for rounding" * bool(kinds)
     if wrong := sum(diff.after[check].verdict in WRONG for check in ids):
         text += f". Both sides are wrong in {wrong} of its {len(ids)} checks, which `parity run --for` explains"

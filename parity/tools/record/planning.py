@@ -19,7 +19,7 @@ FEWEST_ROWS = 4
 
 class PlannedCall(NamedTuple):
     call: Call
-    checks: tuple[Check, ...] = ()
+    checks: tuple[Check, ...] = ()  # the first is on ordinary values, in its largest shape
     unjudged: str = ""  # why it has none
     caveats: tuple[str, ...] = ()  # how its checks depart from it
 
