@@ -65,7 +65,8 @@ def unfounded(pool, adapter):
         tried = [spec for spec in cases[:TRIED] if words(adapter, spec)]
         if all(map(is_right, tried)) and (new := [spec for spec in tried if words(adapter, spec) not in said(loss)]):
             yield f"{lack}: {Check(adapter.name, new[0]).id}"
-    plain = next(spec for spec in specs() if spec.loss == "cross_entropy" and not adapter.unsupported(spec, versions))
+    usual = (spec for spec in specs() if (spec.loss, spec.dtype) == ("cross_entropy", "float32"))
+    plain = next(spec for spec in usual if not adapter.unsupported(spec, versions))
     assert is_right(plain), "the worker is spoiled"
 
 
