@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -146,12 +146,14 @@ def by_place(result: Result, sample: Mapping[str, Array]) -> dict[Place, float]:
     }
 
 
-def what_to_do(entry: Cause | None) -> list[tuple[str, str]]:
-    """A ledger entry's remedy and sources, as labelled facts."""
+def what_to_do(entry: Cause | None, losses: Collection[str] = ()) -> list[tuple[str, str]]:
+    """A ledger entry's remedy and sources, as labelled facts. `losses` are those that the finding is about."""
     if not entry:
         return []
     purpose = "the same answer" if entry.translates else "the right answer"
     remedy = entry.remedy and f"{_in_one_line(entry.remedy.code, entry.name)} gives {purpose} on {entry.remedy.on}"
+    if remedy and losses and entry.example.loss not in losses:
+        remedy = f"in the ledger's example, which is of {entry.example.loss}, {remedy}"
     facts = [("remedy", remedy), ("advice", entry.guidance), ("docs", entry.quotation), ("upstream", entry.link)]
     return [(label, str(text)) for label, text in facts if text]
 
@@ -163,7 +165,7 @@ def _in_one_line(code: str, entry: str) -> str:
 def as_facts(item: Item) -> list[tuple[str, str]]:
     """An item's whole story, for formats that list it."""
     finding = item.finding
-    told = [("ledger", finding.explanation), *what_to_do(finding.entry)]
+    told = [("ledger", finding.explanation), *what_to_do(finding.entry, finding.losses)]
     told += [("accepted", finding.accepted), ("check", finding.example), *item.example]
     told += item.commands.items()
     return [(label, printable(text)) for label, text in told if text]

@@ -4,6 +4,7 @@ import json
 
 from parity.ledger import CAUSES, EXAMPLES
 from parity.model.case import Check
+from parity.report.model import what_to_do
 
 
 def test_a_finding_gives_the_remedy_and_the_sources(parity, need, tmp_path):
@@ -16,3 +17,9 @@ def test_a_finding_gives_the_remedy_and_the_sources(parity, need, tmp_path):
     (finding,) = json.loads((tmp_path / "report.json").read_text("utf-8"))["findings"]
     assert finding["remedy"] == {"on": "torch", "code": entry.remedy.code}
     assert (finding["quotation"]["words"], finding["link"]) == (entry.quotation.words, entry.link)
+
+
+def test_a_remedy_for_another_loss_says_so():
+    entry = CAUSES["float64-inputs-rounded"]
+    assert dict(what_to_do(entry, ["tversky"]))["remedy"].startswith("in the ledger's example, which is of mse, ")
+    assert dict(what_to_do(entry, ["mse"]))["remedy"].startswith(entry.remedy.code)

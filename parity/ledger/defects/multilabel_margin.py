@@ -50,7 +50,7 @@ DEFECTS = (
         lambda case: _is_multilabel_margin(case) and not case.target.all(),
         Effect(rows=_padding_as_first_class),
         example("multilabel_margin", [[1, 0.5, 3]], [[0, 0, 1]], **UNREDUCED),
-        Remedy(TORCH, f"torch.compiler.disable({_LOSS})(prediction, target, reduction='none')"),
+        Remedy(TORCH, f"torch.compiler.disable({_LOSS})(prediction, target, reduction='none').clone()"),
         versions=("torch>=2.1,<2.14",),
         modes=("compiled",),
     ),
