@@ -66,6 +66,11 @@ class Report:
         return sorted({cell.loss for cell in self.matrix})
 
     @property
+    def losses_blocking_first(self) -> list[str]:
+        blocked = {cell.loss for cell, counts in self.matrix.items() if any(counts[kind] for kind in self.blocking)}
+        return sorted(self.losses, key=lambda loss: loss not in blocked)
+
+    @property
     def columns(self) -> list[Column]:
         """A GPU on which nothing ran is left to the notes."""
         ran = {cell.device for cell, counts in self.matrix.items() if counts.keys() - {"not_run", "unsupported"}}
