@@ -45,6 +45,8 @@ def suits(family: Family, loss: str, options: Options) -> bool:
             return False
     elif family.features:
         return False
+    if LOSSES[loss].axes and family.group == "user":
+        return False  # logits and labels are not its inputs
     if LOSSES[loss].per is Per.BATCH and (family.group == "user" or options.reduction != "none"):
         return False
     if batches.has_groups(LOSSES[loss]) and not batches.can_pair(family):
@@ -120,7 +122,8 @@ def build(spec: Spec, seed: int = 0) -> Case:
     memory = draft.memory if options.storage == "contiguous" else options.storage
     inputs |= named_inputs(weight=weight, pos_weight=positive if options.pos_weight else None)
     case = Case(*spec, inputs, draft.upstream, memory)
-    case = _as_vector(case) if options.layout == "vector" and lead else case
+    if options.layout == "vector" and lead:
+        case = _as_vector(case)._replace(options=options)  # which name the optional inputs that are still to be drawn
     case = case if options.variances == "element" else _sharing_variance(case)
     case = with_optional_inputs(case, seed)
     return _with_repeats(case) if memory.startswith("expanded") else case

@@ -46,6 +46,8 @@ def specs(loss: str, family: str, options: Options, dtype: str, allowed: Callabl
         raise ParityError(f"there are no large inputs for {loss}, whose inputs differ in shape")
     if shape_of(family)[1] > (most := LOSSES[loss].most_columns):
         raise ParityError(f"{loss} compares every pair of a row's classes, so it takes at most {most} columns")
+    if LOSSES[loss].forms.keys() == {"probs"} and LOSSES[loss].has_classes:
+        raise ParityError(f"there are no large inputs for {loss}, which takes only probabilities over classes")
     if options.form == "probs" and LOSSES[loss].has_classes:
         return []
     options = options.but(pool="row")  # the reference takes a large case a few rows at a time

@@ -146,6 +146,9 @@ def test_every_loss_whose_inputs_have_one_shape_takes_a_size(parity, tmp_path):
     refused = parity("run", "--impl", "numpy", "--size", "70x8191", "--loss", "linear_cross_entropy")
     assert refused.returncode == 2 and "whose inputs differ in shape" in refused.stderr
     losses = {name for name, loss in LOSSES.items() if not loss.axes and loss.most_columns >= 8191}
+    losses.remove("generalized_cross_entropy")
+    refused = parity("run", "--impl", "numpy", "--size", "70x8191", "--loss", "generalized_cross_entropy")
+    assert refused.returncode == 2 and "takes only probabilities" in refused.stderr
     chosen = [word for loss in losses for word in ("--loss", loss)]
     assert parity("run", "--impl", "numpy", "--size", "70x8191", *chosen, "--json", "r.json").returncode == 0
     assert {check["id"].split("/")[1] for check in json.loads((tmp_path / "r.json").read_text())["checks"]} == losses
