@@ -12,7 +12,7 @@ from .triplet_margin import hinge
 LENGTHS: dict[str, Formula] = {
     "euclidean": norm,
     "manhattan": lambda difference: norm(difference, 1),
-    "one_sided": lambda difference: np.sum(np.maximum(difference, 0), axis=-1),
+    "one_sided": lambda difference: np.sum((difference > 0) * difference, axis=-1),  # at 0, the slope of a ReLU
 }
 
 
