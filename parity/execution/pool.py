@@ -185,4 +185,7 @@ class Pool:
         request = self.request(implementation, case.spec, supplied, mode, code=code)
         worker = self.worker(implementation, device, REPLICAS if case.options.has_replicas else 0)
         worker.submit([request])
-        return worker.collect()[0]
+        (outcome,) = worker.collect()
+        if code and case.options.has_replicas:  # it may have started threads, after which a forked replica would hang
+            self._workers.pop(_Seat(implementation, device, REPLICAS)).close()
+        return outcome
