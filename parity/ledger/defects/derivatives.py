@@ -15,6 +15,7 @@ from ...oracles.reduction import backward
 from ...oracles.rows import dense_target
 from ...worker.outputs import BY_UPSTREAM, FORWARD, FORWARD_DERIVATIVE, OTHER_INPUTS, SECOND, gradient_of, second_of
 from ..cause import K_TF, K_TORCH, OPTAX, TF_NN, TORCH, UNREDUCED, Condition, Remedy, defect, example
+from .focal import WRITTEN_OUT_FOCAL
 from .symptoms import Mask, somewhere
 
 OF_TARGET = gradient_of("target")
@@ -180,11 +181,7 @@ DEFECTS = (
         somewhere(_target_is_hard, _asks(OTHER_INPUTS, "binary_focal")),
         _nan_in(OF_TARGET, _target_is_hard),
         example("binary_focal", [[1]], [[1]], **BY_TARGET),
-        Remedy(
-            OPTAX,
-            "(target + (1 - 2 * target) * jax.nn.sigmoid(prediction)) ** 2 "
-            "* optax.sigmoid_binary_cross_entropy(prediction, target)",
-        ),
+        WRITTEN_OUT_FOCAL,
         versions=("optax>=0.2.9",),
     ),
     defect(

@@ -112,6 +112,11 @@ def _ignored_junk(case: Case) -> Array:
 
 _FROM_LOG_SOFTMAX = "-(target * (1 - jax.nn.softmax(prediction)) ** 2 * jax.nn.log_softmax(prediction)).sum(-1) / 4"
 _IN_OPTAX = "optax.sigmoid_focal_loss(prediction, target, gamma={}).mean(-1)"
+WRITTEN_OUT_FOCAL = Remedy(
+    OPTAX,
+    "(target + (1 - 2 * target) * jax.nn.sigmoid(prediction)) ** 2 "
+    "* optax.sigmoid_binary_cross_entropy(prediction, target)",
+)
 
 DEFECTS = (
     defect(
@@ -162,11 +167,7 @@ DEFECTS = (
         somewhere(_is_soft, _of_logits),
         Effect(rows=_with_rounded_factor),
         example("binary_focal", [[-10000]], [[0.3]], target="soft", **UNREDUCED),
-        Remedy(
-            OPTAX,
-            "(target + (1 - 2 * target) * jax.nn.sigmoid(prediction)) ** 2 "
-            "* optax.sigmoid_binary_cross_entropy(prediction, target)",
-        ),
+        WRITTEN_OUT_FOCAL,
         versions=("optax>=0.2.9",),
     ),
     defect(
