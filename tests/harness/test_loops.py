@@ -118,11 +118,13 @@ def test_a_replica_that_fails_leaves_no_process(pool, need):
     case = CAUSES["replica-gradients-are-summed"].example
     source = ADAPTERS["torch"].source(case.spec, list(case.inputs))
     body = "\n".join(line[4:] for line in source.splitlines()[1:])
-    assert pool.worker("torch", "cpu", REPLICAS).greeting
+    failing = body.replace("weights = epoch(rank)", "weights = epoch(0 // rank + 1)")
+    worker = pool.worker("torch", "cpu", REPLICAS)
+    assert worker.greeting
     before = set(psutil.Process().children(recursive=True))
-    assert pool.evaluate(
-        "torch", case, code=body.replace("weights = epoch(rank)", "weights = epoch(0 // rank + 1)")
-    ).error
+    worker.submit([pool.request("torch", case.spec, case, code=failing)])  # `evaluate` would replace the worker
+    (outcome,) = worker.collect()
+    assert "ZeroDivisionError" in outcome.error
     assert not pool.evaluate("torch", case).error
     assert set(psutil.Process().children(recursive=True)) <= before
 
