@@ -124,7 +124,7 @@ def test_a_replica_that_fails_leaves_no_process(pool, need):
     before = set(psutil.Process().children(recursive=True))
     worker.submit([pool.request("torch", case.spec, case, code=failing)])  # `evaluate` would replace the worker
     (outcome,) = worker.collect()
-    assert "ZeroDivisionError" in outcome.error
+    assert "ZeroDivisionError" in outcome.message
     assert not pool.evaluate("torch", case).error
     assert set(psutil.Process().children(recursive=True)) <= before
 
