@@ -13,8 +13,10 @@ from ..runs.record import WRONG, Result, Run
 from ..runs.releases import is_selected
 from ..worker.runtime import NotCompiled
 from ..worker.wire import UPSTREAM
+from . import portable
 
 Commands = dict[str, str]  # by label
+OLD_SIDE = "old side"
 
 
 def of_run(result: Result, run: Run) -> Commands:
@@ -22,7 +24,7 @@ def of_run(result: Result, run: Run) -> Commands:
 
 
 def of_change(finding: Finding, diff: Diff) -> Commands:
-    """The new side is run again, and held against what the old side did."""
+    """`rerun` runs the new side again, and holds it against what the old side did. OLD_SIDE runs the old one."""
     old, new = diff.before.get(finding.example), diff.after.get(finding.example)
     if old and not new and not is_selected(old.check, diff.old, diff.new):
         return {}
@@ -30,12 +32,29 @@ def of_change(finding: Finding, diff: Diff) -> Commands:
     if old and finding.kind in BLOCKING:
         told = pins.behaviour(old)
         was = ["--was", told if told != pins.behaviour(new) else pins.pin(old)]
-    ours, theirs = diff.new.environment["variables"], diff.old.environment["variables"]
-    variables = [f"{name}={value}" for name, value in ours.items() if theirs.get(name) != value]
     # A script would fail on an old side that was wrong too. A smaller input might bring the same defect out there.
     scripted = new is not None and _scriptable(new) and not (old and old.verdict in WRONG and not new.seen.error)
     script = ["--whole"] * bool(old and new and new.defects) if scripted else None
-    return _commands(finding.example, diff.new, script, was, ["env", *variables] * bool(variables))
+    commands = _commands(finding.example, diff.new, script, was, _variables(diff.new, diff.old))
+    if old:
+        commands[OLD_SIDE] = _commands(finding.example, diff.old, None, (), _variables(diff.old, diff.new))["rerun"]
+    return commands
+
+
+def _variables(run: Run, other: Run) -> list[str]:
+    """The words that set those which the other run lacks."""
+    ours, theirs = (
+        {name: portable.flags(value) for name, value in each.environment["variables"].items()} for each in (run, other)
+    )
+    settings = [f"{name}={value}" for name, value in ours.items() if theirs.get(name, "") != value]
+    return ["env", *settings] * bool(settings)
+
+
+def notes(*runs: Run) -> list[str]:
+    """A release's number cannot stand for a build of one's own."""
+    if any(run.environment["interpreter"] and "requirements" not in run.environment for run in runs):
+        return ["The commands name releases. To use the interpreter that --python named, add that option to them."]
+    return []
 
 
 def _scriptable(result: Result) -> bool:
@@ -52,26 +71,22 @@ def _commands(
     flags = ["--seed", str(seed)] if (seed := run.settings.get("seed")) else []
     flags += [word for path in _fixtures(check, run) for word in ("--fixture", path)]
     flags += [word for requirement in _requirements(check, run) for word in ("--with", requirement)]
-    own = run.environment["interpreter"] if "requirements" not in run.environment else ""
-    python = ["--python", own] if own else []
-    rerun = [*start, "parity", "run", "--check", check, *was, *flags]
-    commands = {"rerun": rerun + python}
+    commands = {"rerun": [*start, "parity", "run", "--check", check, *was, *flags]}
     if script is not None:
-        commands["script"] = [*start, "parity", "repro", check, *script, *flags, *python]
-    if python:
-        commands["elsewhere"] = rerun
+        commands["script"] = [*start, "parity", "repro", check, *script, *flags]
     return {label: shlex.join(words) for label, words in commands.items()}
 
 
 def _fixtures(check: str, run: Run) -> list[str]:
     """The run's files, if the check comes from one. A family's name can depend on the other files' names."""
-    return list(run.fixtures.values()) if Check.from_id(check).spec.family in run.fixtures else []
+    paths = run.fixtures.values()
+    return [portable.path(path, paths) for path in paths] if Check.from_id(check).spec.family in run.fixtures else []
 
 
 def _requirements(check: str, run: Run) -> list[str]:
     """Those of an upgrade's side, or else the releases that the check's worker imported."""
     if "requirements" in run.environment:
-        return list(run.environment["requirements"])
+        return list(map(portable.requirement, run.environment["requirements"]))
     implementation = Check.from_id(check).implementation
     return [
         pin

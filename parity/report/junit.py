@@ -10,7 +10,7 @@ def render(report: Report) -> str:
     told = [
         (item, set(map(cell_of, item.finding.checks)))
         for item in report.items
-        if report.blocks(item) or item.finding.severity
+        if report.blocks(item) or (report.fail_on and item.finding.kind == "fails")
     ]
     for cell, counts in sorted(report.matrix.items()):
         implementation, loss, device = map(printable, cell)

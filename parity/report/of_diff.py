@@ -29,6 +29,7 @@ def report(diff: Diff) -> Report:
         for finding in diff.findings
     ]
     notes = diff.notes + [told_as_stale(each) for each in diff.stale]
+    notes += commands.notes(diff.old, diff.new) if diff.blocking else []
     if diff.lasting:
         notes.append(f"{len(diff.lasting):,} checks fail on both sides, for reasons that the ledger does not know.")
     notes += [f"{name} differs, but no check that was compared uses it." for name in diff.unchecked]

@@ -31,6 +31,7 @@ def report(run: Run, found: list[findings.Finding] | None = None) -> Report:
     }
     shard = f" · shard {run.shard}" if run.shard.of > 1 else ""
     told = [*notes(run), *[NOT_CHECKED] * (run.status == 0 and found is None)]
+    told += commands.notes(run) if run.failures and found is None else []
     return Report(run.status, f"{verdict(run)}{shard} · {versions(run)}", matrix, items, {"": run}, told, data)
 
 

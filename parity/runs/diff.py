@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ..errors import ParityError
 from ..model.case import Check
-from . import releases
+from . import grading, releases
 from .accept import Acceptance, Acceptor
 from .changes import BLOCKING, Change, classify
 from .coverage import added_losses
@@ -102,7 +102,12 @@ def compare(old: Run, new: Run, acceptances: Sequence[Acceptance] = ()) -> Diff:
     if old.release != new.release and any(after[check].check.implementation == releases.OUR_OWN for check in shared):
         notes.append(f"The {releases.OUR_OWN} implementation is loss-parity's own code, so only its failures count.")
     everything = before | after
-    findings = grouped([*lost.items(), *_changes(before, after, old, new)], everything, everything)
+    findings = grouped(
+        [*lost.items(), *_changes(before, after, old, new)],
+        everything,
+        everything,
+        lambda check, change: grading.of_change(change, before.get(check), after.get(check)),
+    )
     return Diff(old, new, before, after, findings, len(comparable), [], notes, len(retired)).accepting(acceptances)
 
 

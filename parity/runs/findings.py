@@ -1,8 +1,9 @@
 """Findings: checks grouped by cause, each group with a title and its smallest example."""
 
+import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import get_args
@@ -12,9 +13,10 @@ from ..ledger.cause import Cause
 from ..losses import LOSSES
 from ..model.case import Check
 from .changes import Change, FindingKind, caused_by, symptom
+from .grading import of_failure
 from .record import Result, Run
 from .sample import SAMPLE
-from .severity import Severity
+from .severity import Severity, worst
 from .traits import Population, traits
 
 ORDER = get_args(FindingKind)
@@ -31,7 +33,16 @@ class Finding:
     example: str  # a check's id
     accepted: str = ""  # the reason
     notable: bool = False  # worth showing, though its kind needs no attention
-    severity: Severity | None = None  # of a fault in a user's function
+    severity: Severity | None = None  # that of its worst check
+
+    @cached_property
+    def id(self) -> str:
+        """For a link. It stays the same for as long as the finding has this cause and this example."""
+        return hashlib.sha256(f"{self.kind} {self.cause} {self.example}".encode(errors="replace")).hexdigest()[:10]
+
+    @cached_property
+    def implementations(self) -> list[str]:
+        return sorted({check.partition("/")[0] for check in self.checks})
 
     @cached_property
     def losses(self) -> list[str]:
@@ -63,7 +74,10 @@ class Finding:
 
 
 def grouped(
-    changes: Iterable[tuple[str, Change]], results: Mapping[str, Result], others: Iterable[str]
+    changes: Iterable[tuple[str, Change]],
+    results: Mapping[str, Result],
+    others: Iterable[str],
+    grade: Callable[[str, Change], Severity],
 ) -> list[Finding]:
     """`results` gives each changed check's size. `others` are all the checks, changed or not."""
     alike, everything = defaultdict(list), defaultdict(list)
@@ -88,6 +102,7 @@ def grouped(
                     group.checks,
                     example,
                     notable=change.notable,
+                    severity=worst(grade(check, change) for check in group.checks),
                 )
             )
     return sorted(findings, key=lambda each: (ORDER.index(each.kind), each.implementation, -len(each.checks)))
@@ -125,4 +140,4 @@ def of_run(run: Run) -> list[Finding]:
     known = (result for result in run.results if result.verdict == "known_defect")
     changes += [(result.id, caused_by("known_defect", (name,))) for result in known for name in result.defects]
     results = {result.id: result for result in run.results}
-    return grouped(changes, results, results)
+    return grouped(changes, results, results, lambda check, _: of_failure(results[check]))

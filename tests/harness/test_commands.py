@@ -72,13 +72,14 @@ def test_the_commands_of_a_change(parity, tmp_path, name):
     parity("diff", "old.run", "new.run", "--json", "d.json")
     change = json.loads((tmp_path / "d.json").read_text())["changes"][0]
     assert change["kind"] == kind
-    rerun, *scripts = (shlex.split(command)[1:] for command in change["commands"])
+    rerun, *scripts, old_side = (shlex.split(command)[1:] for command in change["commands"])
     assert not any(word.startswith("/") or word.endswith(".run") for word in rerun)
     for path in (*tmp_path.glob("*.run"), tmp_path / "d.json"):
         path.unlink()
     shown = parity(*rerun, plant=plant(answer))
     assert (shown.returncode, shown.stdout[:4]) == (1, "FAIL"), shown.stdout + shown.stderr
     assert parity(*rerun).returncode == 0
+    assert old_side == [word for word in rerun if word not in ("--was", rerun[rerun.index("--was") + 1])]
     assert len(scripts) == (kind == "regressed")
     for words in scripts:
         text = parity(*words, plant=plant(answer)).stdout

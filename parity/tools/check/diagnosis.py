@@ -12,6 +12,7 @@ from ...oracles.comparison import gap
 from ...runs import findings
 from ...runs.changes import symptom
 from ...runs.findings import Finding
+from ...runs.grading import is_extreme
 from ...runs.record import Result, Run
 from ...runs.sample import SAMPLE
 from ...runs.severity import Severity, rank
@@ -21,7 +22,7 @@ from . import draws, slips
 from .adapter import KERNEL
 from .example import Example, failure_of, smallest
 from .faults import Fault, faults
-from .grading import HIGH, Grader, is_extreme
+from .grading import HIGH, Grader
 from .kernel import Kernel
 from .triggers import is_not_finite, manner
 

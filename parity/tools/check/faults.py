@@ -10,10 +10,11 @@ from ...cases.shrink import shrink
 from ...judging.subject import Subject
 from ...losses import LOSSES
 from ...model.case import Case
+from ...runs.grading import offset
 from ...runs.record import Result, Run
 from ...worker.storage import layout_of
 from .adapter import KERNEL
-from .grading import HIGH, Grader, offset
+from .grading import HIGH, Grader
 from .kernel import SECOND_BACKWARD, Kernel
 from .triggers import NUMBERS, ORDINARY, Triggers, manner
 

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...cases.build import FAMILIES
 from ...cases.large import is_large
 from ...judging.observation import Observation, Piece
 from ...judging.subject import Subject
-from ...losses import LOSSES
-from ...model.case import Case, Check, Spec
+from ...model.case import Case, Check
+from ...runs.grading import hides_divergence, is_extreme, of_bias
 from ...runs.record import Result
 from ...runs.severity import Severity, rank
 from ...worker.outputs import VALUE
@@ -19,11 +18,6 @@ from .judge import unexcused
 from .kernel import Kernel
 from .rounding import within_rounding
 
-# Training is taken to meet every family but these, and the offsets from these sizes on.
-_NOT_FINITE = ("nan", "nan-probability", "nan-target", "minus-inf", "plus-inf")
-_EXTREME = (*_NOT_FINITE, "tiny-weights", "huge-weights", "tiny-upstream")
-_FAR_FOR_LOGITS, _FAR_FOR_VALUES = 1e3, 1e8
-
 
 class Grade(NamedTuple):
     severity: Severity
@@ -31,16 +25,6 @@ class Grade(NamedTuple):
 
 
 HIGH, MEDIUM, ROUNDING = Grade("high"), Grade("medium"), Grade("medium", rounding=True)
-
-
-def offset(spec: Spec) -> float:
-    """The size of what its family adds to every score, if anything."""
-    return FAMILIES[spec.family].reach if spec.family.startswith("offset") else 0
-
-
-def is_extreme(spec: Spec) -> bool:
-    far = _FAR_FOR_VALUES if LOSSES[spec.loss].target == "values" else _FAR_FOR_LOGITS
-    return spec.family in _EXTREME or offset(spec) >= far
 
 
 class Grader:
@@ -53,7 +37,7 @@ class Grader:
     def __call__(self, failure: Result) -> Grade:
         check = failure.check
         if failure.problem_kind == "bias":
-            return ROUNDING if check.spec.dtype == "float64" else HIGH
+            return ROUNDING if of_bias(check.spec) == "medium" else HIGH
         if is_large(check.spec.family):
             return MEDIUM if failure.problem_kind == "dtype" and not failure.wrong else HIGH
         if failure.seen.error in BREAKDOWNS:
@@ -91,9 +75,7 @@ class Grader:
 
 
 def _hides_divergence(piece: Piece) -> bool:
-    """A finite loss in place of NaN or inf lets a run that has diverged go on."""
-    span = piece.span
-    return span.output == VALUE and bool((np.isfinite(piece.actual) & ~np.isfinite(span.exact)).any())
+    return piece.span.output == VALUE and hides_divergence(piece.actual, piece.span.exact)
 
 
 @np.errstate(all="ignore")

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from ...model.case import Spec, spell
 from ...model.formats import FORMATS
 from ...runs.changes import symptom
+from ...runs.grading import is_extreme
 from ...runs.record import Result, Run
 from ...worker.storage import LAYOUTS
 from . import draws
-from .grading import HIGH, Grader, is_extreme
+from .grading import HIGH, Grader
 
 NUMBERS = "wrong numbers"
 ORDINARY = ("ordinary", draws.FAMILY, *LAYOUTS)  # the families whose values are ordinary
