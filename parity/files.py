@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from . import interrupts
 from .errors import ParityError
 
 STDOUT, STDERR = 1, 2
@@ -37,9 +38,10 @@ def check_writable(path: Path) -> None:
 def write(path: Path, content: bytes) -> None:
     with _writing(path):
         if (number := descriptor(path)) is not None:
-            send(number, content)
+            with interrupts.allowed():  # its reader may never come
+                send(number, content)
         elif is_stream(path):
-            with path.open("ab") as stream:
+            with interrupts.allowed(), path.open("ab") as stream:
                 send(stream.fileno(), content)
         else:
             _replace(path.resolve(), content)
@@ -95,7 +97,7 @@ def _descriptor_entry(path: Path) -> Path | None:
 
 
 def _replace(target: Path, content: bytes) -> None:
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".parity-") as folder:
+    with interrupts.held(), tempfile.TemporaryDirectory(dir=target.parent, prefix=".parity-") as folder:
         with (draft := Path(folder) / "draft").open("wb") as file:
             file.write(content)
             file.flush()

@@ -1,29 +1,30 @@
 """The command line. Nothing heavy is imported before the arguments are read."""
 
-import signal
 import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 
+from .. import interrupts
 from ..errors import ParityError
 from . import streams
 from .arguments import parser
 
+_INTERRUPTED = "parity: interrupted\n"
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 nothing found, 1 a finding, 2 could not run."""
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # clean up as after Ctrl-C
-        signal.signal(ending, signal.default_int_handler)
-    with streams.surviving_closed_pipes():
+    with interrupts.handled(), streams.surviving_closed_pipes():
         try:
             return _run(argv)
         except (ParityError, OSError) as error:
             complaint = f"parity: {error}\n"
         except KeyboardInterrupt:
-            complaint = "parity: interrupted\n"
+            complaint = _INTERRUPTED
         except Exception:  # a fault of ours must not read as a finding
-            complaint = traceback.format_exc()
+            # Some libraries turn an interrupt into an error of their own.
+            complaint = _INTERRUPTED if interrupts.has_come() else traceback.format_exc()
         with suppress(OSError):  # nor must a full disk under standard error
             sys.stderr.write(complaint)
     return 2

@@ -20,6 +20,7 @@ from ..runs.accept import Acceptance
 from ..runs.diff import Diff, compare
 from ..runs.record import Run
 from .arguments import SELECT
+from .keeping import keeping
 from .output import check_paths, progress, publish
 
 
@@ -56,12 +57,13 @@ def run(arguments: Namespace) -> int:
         raise ParityError(f"--was: {error}") from None
     check_paths(arguments)
     check = read_check(arguments.check) if arguments.check else None
-    with _pool(arguments, [check.implementation] if check else selection.implementations) as pool:
+    implementations = [check.implementation] if check else selection.implementations
+    with keeping(arguments) as keep, _pool(arguments, implementations) as pool:
         if check:
-            result = run_check(pool, check, arguments.seed, arguments.require, selection.fixtures)
+            result = keep(run_check(pool, check, arguments.seed, arguments.require, selection.fixtures))
         else:
-            result = _suite(arguments, pool, selection, "checking")
-    return _stored(result, arguments)
+            result = keep(_suite(arguments, pool, selection, "checking"))
+    return publish(_report(result, arguments.was), arguments)
 
 
 def _run_for_job(arguments: Namespace) -> int:
@@ -70,9 +72,8 @@ def _run_for_job(arguments: Namespace) -> int:
 
     job = planned_job(arguments)
     check_paths(arguments)
-    with _pool(arguments, job.implementations) as pool:
-        result = run_job(job, arguments, pool, "checking")
-    _save(result, arguments)
+    with keeping(arguments) as keep, _pool(arguments, job.implementations) as pool:
+        result = keep(run_job(job, arguments, pool, "checking"))
     return publish(of_job_run(job, result), arguments)
 
 
@@ -95,21 +96,9 @@ def merge(arguments: Namespace) -> int:
     from ..runs.merge import merge
 
     check_paths(arguments, *arguments.shards)
-    return _stored(merge([(str(path), file.load(path)) for path in arguments.shards]), arguments)
-
-
-def _stored(result: Run, arguments: Namespace) -> int:
-    _save(result, arguments)
-    return publish(_report(result, getattr(arguments, "was", "")), arguments)
-
-
-def _save(result: Run, arguments: Namespace) -> None:
-    if arguments.out:
-        # What an interrupted run finished is kept, but never in place of an earlier run.
-        spared = not result.complete and arguments.out.exists() and not files.is_stream(arguments.out)
-        file.save(result, path := arguments.out.with_name(arguments.out.name + ".incomplete" * spared))
-        if spared:
-            print(f"parity: the finished results are in {path}", file=sys.stderr)
+    with keeping(arguments) as keep:
+        result = keep(merge([(str(path), file.load(path)) for path in arguments.shards]))
+    return publish(_report(result), arguments)
 
 
 def _report(run: Run, was: str = "") -> Report:

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from .. import files
+from ..errors import ParityError
 from ..report import terminal
 from ..report.model import Report
 from . import overwriting
@@ -38,7 +39,11 @@ def publish(report: Report, arguments: Namespace) -> int:
     for name in OUTPUTS:
         if path := getattr(arguments, name):
             text = importlib.import_module(f"parity.report.{name}").render(report)
-            files.write(path, text.encode(errors="replace"))
+            try:
+                files.write(path, text.encode(errors="replace"))
+            except ParityError:
+                terminal.show(report)  # a full disk does not cost the verdict
+                raise
     terminal.show(report)
     return report.status
 

@@ -1,7 +1,9 @@
 """Standard output and error, set up so that a plain `print` is right in every command."""
 
+import errno
 import io
 import os
+import stat
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -14,7 +16,12 @@ from .. import files
 
 class _Forgiving(io.FileIO):
     def write(self, content: Any) -> int:
-        files.send(self.fileno(), content)
+        try:
+            files.send(self.fileno(), content)
+        except OSError as error:
+            has_hung_up = error.errno == errno.EIO and stat.S_ISCHR(os.fstat(self.fileno()).st_mode)
+            if not has_hung_up:
+                raise
         return len(content)
 
 
@@ -26,7 +33,7 @@ def _forgiving(stream: TextIO) -> TextIO:
 
 @contextmanager
 def surviving_closed_pipes() -> Iterator[None]:
-    """What nobody reads any more is dropped, so the exit status stays the verdict's."""
+    """What nobody reads any more, in a pipe or on a terminal, is dropped, so the exit status stays the verdict's."""
     with ExitStack() as stack:
         for stream, original, redirect in (
             (sys.stdout, sys.__stdout__, redirect_stdout),

@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .. import interrupts
 from ..errors import NoRoom, ParityError
 from ..worker import wire
 from ..worker.bounds import Traces
@@ -22,6 +23,7 @@ from .watch import SHORTAGE
 LAUNCHER = Path(wire.__file__).with_name("launch.py")
 IMPORT_SECONDS = 600
 LEAST_TO_LOAD = 5  # seconds, since one compiled library can take longer to load than a short timeout
+OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)  # no fault of a process raises these
 LOOK = 0.25  # seconds between looks at a silent worker
 
 
@@ -40,7 +42,7 @@ class Child:
         timeout: float,
     ) -> None:
         self._guard, self._timeout = guard, timeout
-        self._unread, self._ended = b"", False
+        self._unread, self._ended, self._by_signal = b"", False, 0
         self._traces = Traces(tempfile.mkdtemp(dir=scratch))
         Path(self._traces.pulse).touch()
         try:
@@ -56,6 +58,7 @@ class Child:
                 )
         except OSError as error:
             raise ParityError(f"cannot start {python}: {error.strerror}") from None
+        self.bound_memory(order["memory"])  # before any order, so that it never works unwatched
         self.send({**order, "folder": self._traces.folder})
 
     def bound_memory(self, size: int) -> None:
@@ -64,6 +67,11 @@ class Child:
     @property
     def has_ended(self) -> bool:
         return self._process.poll() is not None
+
+    @property
+    def was_ended_from_outside(self) -> bool:
+        """After `last_words`: by `kill`, say, or by the kernel when another program took the memory."""
+        return self._by_signal in OUTSIDE_SIGNALS and not self._traces.breach()
 
     def send(self, message: Any) -> None:
         assert self._process.stdin
@@ -115,7 +123,7 @@ class Child:
     def last_words(self) -> str:
         """Ends the process, and says which bound it passed or else how it ended."""
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(1)
+            self._by_signal = -self._process.wait(1)
         self.end()
         with open(self._traces.log, "r+b") as log:
             log.seek(max(os.path.getsize(self._traces.log) - 2000, 0))
@@ -131,7 +139,8 @@ class Child:
         """With any compiler or other process that it started."""
         if self._ended:
             return
-        self._ended = True
-        with self._process, suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._guard.release(self._process.pid)
+        with interrupts.held():
+            self._ended = True
+            with self._process, suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._guard.release(self._process.pid)

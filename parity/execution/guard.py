@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from ..errors import ParityError
 from ..worker.bounds import Traces
@@ -14,7 +15,9 @@ from . import watch
 class Guard:
     """Its process runs while there is a worker to watch."""
 
-    def __init__(self) -> None:
+    def __init__(self, scratch: Path) -> None:
+        """It removes the scratch folder if the controller is killed."""
+        self._scratch = scratch
         self._process: subprocess.Popen[bytes] | None = None
         self._watched: set[int] = set()
 
@@ -22,7 +25,7 @@ class Guard:
         """Also changes the bound on memory of a worker that is being watched."""
         if not self._process:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", watch.__name__],
+                [sys.executable, "-P", "-m", watch.__name__, self._scratch],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 bufsize=0,

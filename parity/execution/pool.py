@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from .. import interrupts
 from ..adapters import ADAPTERS
 from ..adapters.base import Host, Inputs, carried, function_of
 from ..adapters.loops.splitting import SPLITTING
@@ -41,9 +42,10 @@ class Program(NamedTuple):
 class Pool:
     def __init__(self, python: str | None = None, timeout: float = TIMEOUT) -> None:
         self.python, self.foreign, self.timeout = python or sys.executable, bool(python), timeout
-        self._allowance, self._guard = Allowance(), Guard()
+        self._allowance = Allowance()
         self._scratch = tempfile.TemporaryDirectory(prefix="parity-")
         self.scratch = Path(self._scratch.name)
+        self._guard = Guard(self.scratch)
         self.adapters = dict(ADAPTERS)
         self.requirements: list[str] = []  # for which its interpreter was built, if it was
         self._workers: dict[_Seat, Worker] = {}
@@ -57,8 +59,9 @@ class Pool:
         self.close()
 
     def close(self) -> None:
-        self.stop()
-        self._scratch.cleanup()
+        with interrupts.held():
+            self.stop()
+            self._scratch.cleanup()
 
     @property
     def is_as_new(self) -> bool:
@@ -93,7 +96,9 @@ class Pool:
             load["splitting"] = SPLITTING[adapter.backend] if lane == REPLICAS else ""
             environment = variables(adapter, device, lane, self.scratch)
             launch = Launch(self.python, load, environment, scouting(adapter, device, lane, environment))
-            self._workers[key] = Worker(adapter.name, launch, self.scratch, self.timeout, self._allowance, self._guard)
+            with interrupts.held():  # until it is among those that `stop` ends
+                worker = Worker(adapter.name, launch, self.scratch, self.timeout, self._allowance, self._guard)
+                self._workers[key] = worker
         return self._workers[key]
 
     def greeting(self, implementation: str) -> dict[str, Any]:

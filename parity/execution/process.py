@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .. import interrupts
 from ..errors import NoRoom, ParityError
 from ..machine import cores
 from ..worker import wire
@@ -18,6 +19,7 @@ from ..worker.wire import Outcome, Request
 from .allowance import Allowance
 from .child import Child, Silent
 from .guard import Guard
+from .room import require_sound_disk
 
 HOPELESS = 8  # crashes without one answer mean a broken environment, not findings
 AFTER_A_HANG = 30  # seconds, or a tenth of the timeout if that is more: one hang usually has many siblings
@@ -56,9 +58,7 @@ class Worker:
 
     def _spawn(self, environment: dict[str, str]) -> Child:
         order = {"load": self._launch.load, "memory": self._memory}
-        child = Child(self._launch.python, order, environment, self._folder, self._guard, self._timeout)
-        child.bound_memory(self._memory)
-        return child
+        return Child(self._launch.python, order, environment, self._folder, self._guard, self._timeout)
 
     def _restart(self, answered: int = 0, spares: int = 0) -> None:
         """Goes on after this many requests of the oldest batch.
@@ -67,7 +67,8 @@ class Worker:
         """
         self._child.end()
         while len(self._spares) <= spares:
-            self._spares.append(self._spawn(self._launch.environment))
+            with interrupts.held():
+                self._spares.append(self._spawn(self._launch.environment))
         self._child = self._spares.popleft()
         for number, batch in enumerate(self._queue if self.patience > 0 else ()):
             self._child.send([str(batch.path), 0 if number else answered])
@@ -113,9 +114,13 @@ class Worker:
                 child.bound_memory(memory)
 
     def collect(self) -> list[Outcome]:
-        """The outcomes of the oldest batch. A request that kills or stalls the worker gets that as its outcome."""
+        """The outcomes of the oldest batch. A request that kills or stalls the worker gets that as its outcome.
+
+        If the worker was ended from outside, its request gets one more try.
+        """
         path, length = self._queue[0].path, self._queue[0].length
         outcomes: list[Outcome] = []
+        tried_again: set[int] = set()
         while self.patience > 0:
             assert self.greeting
             self._loaded()
@@ -123,13 +128,17 @@ class Worker:
             reply = self._wait(answers)
             outcomes += (answered := _read(answers))
             self._answered |= bool(answered)
+            require_sound_disk(self.name, answered)
             if reply == wire.DONE:
                 break
             if reply == wire.NO_ROOM:
                 raise NoRoom(f"{self.name} cannot write its answers: is {tempfile.gettempdir()} full?")
             if isinstance(reply, Outcome) and len(outcomes) < length:
-                outcomes.append(reply)
-                self._count(reply)
+                if self._child.was_ended_from_outside and len(outcomes) not in tried_again:
+                    tried_again.add(len(outcomes))
+                else:
+                    outcomes.append(reply)
+                    self._count(reply)
             self._restart(len(outcomes), spares=min(cores() // 4, 4) if reply == wire.RESTART else 0)
         outcomes += [Outcome(error=wire.ABANDONED)] * (length - len(outcomes))
         self._queue.popleft()

@@ -18,6 +18,9 @@ IN_TORCH, IN_OTHERS, ON_DISK = 6, 14, 6
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|(?i:out of memory|allocate memory|resource_?exhausted)|ended \(Killed|the bound on memory"
 )
+_DISK_TROUBLE = re.compile(
+    r"(No space left on device|Disk quota exceeded|Read-only file system|\[Errno 13\] Permission denied).*"
+)
 
 
 def shortage(size: int, scratch: Path, copies: int = IN_TORCH) -> str:
@@ -44,3 +47,10 @@ def require_served(spec: Spec, outcome: Outcome) -> None:
     """A large check that ran out of memory says nothing about the loss."""
     if outcome.error and is_large(spec.family) and _OUT_OF_MEMORY.search(told := f"{outcome.error}: {outcome.message}"):
         raise NoRoom(f"{spec.family} ran out of memory: {told}")
+
+
+def require_sound_disk(worker: str, outcomes: Iterable[Outcome]) -> None:
+    """A compiler that cannot write to its cache says nothing about the loss either."""
+    for outcome in outcomes:
+        if outcome.error and (trouble := _DISK_TROUBLE.search(outcome.message)):
+            raise NoRoom(f"{worker} cannot use a file: {trouble[0]}")

@@ -7,6 +7,7 @@ CUDA and XLA reserve far more address space than they use. Each line of its inpu
 import json
 import os
 import select
+import shutil
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -87,17 +88,19 @@ class Watch:
         self._seen = living
 
 
-def main() -> None:
+def main(scratch: str) -> None:
     watch = Watch()
     with open(sys.stdin.fileno(), "rb", buffering=0) as orders:
         while True:
             if select.select([orders], [], [], INTERVAL)[0]:
-                if not (line := orders.readline().strip()):  # the controller has finished, or died
+                if not (line := orders.readline()).strip():  # an empty line, or none if the controller died
                     break
                 watch.obey(json.loads(line))
             watch.look()
     watch.release_all()
+    if not line:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
+from ..encoding import as_json
 from ..ledger.cause import Cause
 from ..runs.record import Result
 from ..runs.stored import number
@@ -23,7 +22,7 @@ def render(report: Report) -> str:
     else:
         document["findings"] = list(_groups(report))
         document["checks"] = [_check(result) for run in report.runs.values() for result in run.results]
-    return msgspec.json.encode(document).decode() + "\n"
+    return as_json(document).decode() + "\n"
 
 
 def _groups(report: Report) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from .. import files
+from ..encoding import as_json
 from ..errors import ParityError
 from . import format1
 from .record import Run
@@ -17,7 +18,7 @@ _NOT_OURS = "is not a run file: `parity run --out` writes those"
 
 
 def save(run: Run, path: Path) -> None:
-    files.write(path, gzip.compress(msgspec.json.encode(document_of(run)), 4, mtime=0))
+    files.write(path, gzip.compress(as_json(document_of(run)), 4, mtime=0))
 
 
 def load(path: Path) -> Run:

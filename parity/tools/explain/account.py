@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from ...encoding import as_json
 from ...report.model import printable
 
 HINT = "Keras's evaluate() adds regularisation to the loss, and dropout or batch normalisation changes the predictions."
@@ -92,7 +93,7 @@ class Account(msgspec.Struct):
         return bool(self.explanations)
 
     def json(self) -> bytes:
-        return msgspec.json.encode({"explained": self.explained, **msgspec.to_builtins(self)}) + b"\n"
+        return as_json({"explained": self.explained, **msgspec.to_builtins(self)}) + b"\n"
 
     def __str__(self) -> str:
         lines = ["Read:", *(f"  {each}" for each in self.read)]
