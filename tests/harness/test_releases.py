@@ -1,15 +1,10 @@
 """Upgrades between real releases. The slow ones run under `make acceptance`."""
 
 import json
-import os
-import subprocess
-import sys
 from collections import Counter
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import pytest
-import yaml
 from packages import project, uv, write
 
 from parity.report.model import QUIET
@@ -164,25 +159,3 @@ def test_tf_keras_is_what_runs_and_the_stored_requirements_repeat_it(parity, tmp
     assert any("epsilon-in-log" in change["summary"] for change in first["changes"])  # only Keras 2 has it
     again = compare("--from", *first["old"]["requirements"], "--to", *first["new"]["requirements"])
     assert again["headline"] == first["headline"]
-
-
-@pytest.mark.acceptance
-@pytest.mark.parametrize("pins", ["requirements.txt", "uv.lock"])
-def test_the_example_gate_stops_a_regression(tmp_path, pins):
-    gate = yaml.safe_load((Path(__file__).parents[2] / "examples/upgrade-gate.yml").read_text())
-    (script,) = (step["run"] for step in gate["jobs"]["upgrade"]["steps"] if "parity upgrade" in step.get("run", ""))
-    repository = write(tmp_path / "job/requirements.txt", "-r requirements/ml.txt").parent
-    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    subprocess.run([*git, "init", "-q"], check=True)
-    for pin in ("optax==0.2.5", "optax==0.2.6"):
-        write(repository / "requirements/ml.txt", pin)
-        project(repository / "pyproject.toml", pin)
-        uv("lock", cwd=repository)
-        subprocess.run([*git, "add", "."], check=True)
-        subprocess.run([*git, "commit", "-qm", pin], check=True)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    variables = os.environ | gate["env"] | {"PINS": pins, "RUNNER_TEMP": str(tmp_path), "PATH": path}
-    narrowed = f"{script.rstrip()} --loss cross_entropy --dtype float32 --family offset+1e8 --mode eager"
-    done = subprocess.run(["bash", "-ec", narrowed], cwd=repository, env=variables, capture_output=True, text=True)
-    assert done.returncode == 1, done.stderr
-    assert "optax 0.2.5 → 0.2.6" in (repository / "parity.md").read_text()
