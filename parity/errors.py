@@ -1,5 +1,7 @@
 """Errors for users."""
 
+import errno
+import tempfile
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +12,13 @@ class ParityError(Exception):
 
 class NoRoom(ParityError):
     """Memory or disk space does not suffice."""
+
+
+def told(error: Exception) -> str:
+    """A failed write names no file. Outputs and the cache name theirs, so one without a name is a scratch file."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and not error.filename:
+        return f"cannot write to {tempfile.gettempdir()} (TMPDIR chooses the folder): {error.strerror}"
+    return str(error)
 
 
 def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -73,6 +73,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config, options = session.config, session.config.option
+    config.pluginmanager.register(_JUnitKeeper(session))
     try:
         if options.parity_seed < 0:
             raise ParityError(f"the seed {options.parity_seed} is not a whole number from 0")
@@ -230,6 +231,24 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         totals.update(counts)
     if totals:
         terminalreporter.write_line("checks: " + ", ".join(f"{totals[verdict]:,} {verdict}" for verdict in VERDICTS))
+
+
+@dataclass(eq=False)
+class _JUnitKeeper:
+    """After Ctrl-C, pytest's JUnit file lists only the finished tests, so it reads as a pass. It gets another name."""
+
+    session: pytest.Session
+    has_our_tests: bool = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.has_our_tests |= COUNTS in dict(report.user_properties)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        was_collected = any(COUNTS in dict(item.user_properties) for item in self.session.items)
+        if excinfo.type is KeyboardInterrupt and (self.has_our_tests or was_collected):
+            for plugin in self.session.config.pluginmanager.get_plugins():
+                if type(plugin).__name__ == "LogXML" and hasattr(plugin, "logfile"):
+                    plugin.logfile += ".incomplete"
 
 
 def pytest_sessionfinish(session: pytest.Session, exitstatus: int) -> None:

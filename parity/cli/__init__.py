@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from .. import interrupts
-from ..errors import ParityError
+from ..errors import ParityError, told
 from . import streams
 from .arguments import parser
 
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             return _run(argv)
         except (ParityError, OSError) as error:
-            complaint = f"parity: {error}\n"
+            complaint = f"parity: {told(error)}\n"
         except KeyboardInterrupt:
             complaint = _INTERRUPTED
         except Exception:  # a fault of ours must not read as a finding

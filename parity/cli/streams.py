@@ -21,6 +21,7 @@ class _Forgiving(io.FileIO):
         except OSError as error:
             has_hung_up = error.errno == errno.EIO and stat.S_ISCHR(os.fstat(self.fileno()).st_mode)
             if not has_hung_up:
+                error.filename = "standard output" if self.fileno() == files.STDOUT else "standard error"
                 raise
         return len(content)
 

@@ -11,7 +11,7 @@ from typing import Any
 from ..adapters import ADAPTERS
 from ..cases.large import is_large
 from ..cases.user_fixtures import Fixture
-from ..errors import NoRoom, ParityError, require_known
+from ..errors import NoRoom, ParityError, require_known, told
 from ..machine import cores, cpu, driver
 from ..model.case import Check
 from ..runs.record import Run
@@ -68,7 +68,7 @@ def run_suite(
     except KeyboardInterrupt:
         run.complete = False
     except (NoRoom, OSError) as error:
-        run.complete, run.environment["stopped"] = False, str(error)
+        run.complete, run.environment["stopped"] = False, told(error)
     run.gaps = runner.gaps
     if selection.shard[1] > 1:
         run.environment["contents"] = run.contents

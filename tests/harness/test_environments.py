@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -57,6 +59,30 @@ def test_a_damaged_environment_is_built_again():
     for damage in (lambda: module.write_text(edit), module.unlink, Path(python).unlink):
         damage()
         assert printed(with_numpy_and(path), "plugin.answer", "plugin") == "1"
+
+
+def test_two_commands_that_need_one_environment_build_it_once(monkeypatch):
+    path, installs = wheel("wheels", "plugin", "1.0", "answer = 1"), []
+    both_missed_it, drafting, install = threading.Barrier(2, timeout=120), building._drafting, building._install
+    monkeypatch.setattr(building, "_drafting", lambda home: (both_missed_it.wait(), drafting(home))[1])
+    monkeypatch.setattr(building, "_install", lambda *arguments: installs.append(install(*arguments)))
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(with_numpy_and, [path, path])
+    assert (first, len(installs)) == (second, 1)
+    assert printed(first, "plugin.answer", "plugin") == "1"
+
+
+def test_what_a_killed_build_left_is_removed():
+    home = Path(with_numpy_and(path := wheel("wheels", "plugin", "1.0"))).parents[1]
+    left = home.rename(home.with_name(f"{home.name}.draft-1"))
+    with_numpy_and(path)
+    assert (home.exists(), left.exists()) == (True, False)
+
+
+def test_a_cache_that_cannot_be_written_is_named():
+    write("cache", "a file, which not even root can write into as a folder")
+    with pytest.raises(ParityError, match=r"cannot build an environment in .*cache/environments: Not a directory"):
+        with_numpy_and(wheel("wheels", "plugin", "1.0"))
 
 
 def test_a_wheel_that_changes_under_its_name_is_installed_again():

@@ -1,6 +1,7 @@
 """What the two sides of an upgrade come to: whatever uv's settings say, and from every kind of file."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -145,6 +146,16 @@ def test_each_kind_of_file_under_another_name(kind, encoding):
     elif kind in ("pylock.toml", "hashed.txt"):
         uv("pip", "compile", "--all-extras", "--generate-hashes", "pyproject.toml", "-o", kind, cwd="job")
     assert versions(planned([as_windows_saves(f"job/{kind}", "base", encoding)], [NEW])) == BUMP
+
+
+@pytest.mark.parametrize("revision", ["", "revision = 3\n"], ids=["uv-0.5", "uv-0.8"])
+def test_a_lock_that_an_older_uv_wrote(revision):
+    wheel("job/vendor", "optax", "7.0")
+    source = "[tool.uv.sources]\noptax = { path = 'vendor/optax-7.0-py3-none-any.whl' }"
+    project("job/pyproject.toml", more=f"[dependency-groups]\ntrain = ['optax']\n{source}")
+    uv("lock", cwd="job")
+    write("job/uv.lock", re.sub(r"revision = \d+\n", revision, Path("job/uv.lock").read_text()))
+    assert planned([], ["job/uv.lock"]).new.pins["optax"].url.endswith("optax-7.0-py3-none-any.whl")
 
 
 def test_a_project_s_own_groups_overrides_and_sources_count():

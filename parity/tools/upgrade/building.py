@@ -3,16 +3,20 @@
 A package at the current environment's version is linked, not installed. Nothing is written to that environment.
 """
 
+import fcntl
 import hashlib
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import Distribution
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from ...errors import ParityError
 from ...machine import CACHE
 from .choosing import Choice
 from .environments import installed_in
@@ -44,23 +48,44 @@ def build(uv: Uv, choice: Choice) -> Built:
     missing = [pin for name, pin in choice.pins.items() if name not in linked]
     home = CACHE / "environments" / _key(uv, choice, missing, linked.values())
     if not _is_intact(home):
-        home.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=home.parent) as folder:
-            draft = Path(folder, "draft")
-            _install(uv, draft, choice, missing)
-            _link(_site(draft), linked.values())
-            if legacy:
-                (_site(draft) / "legacy-keras.pth").write_text(_LEGACY_SWITCH)
-                (_site(draft) / "keras.py").write_text(_LEGACY_KERAS)
-            (draft / _SEAL).write_text(_fingerprint(draft))
-            if home.exists() and not _is_intact(home):
-                home.rename(Path(folder, "damaged"))
-            try:
-                draft.rename(home)
-            except OSError:
-                if not _is_intact(home):  # or else another run was quicker
-                    raise
+        with _drafting(home) as draft:
+            if not _is_intact(home):  # or else another command has built it meanwhile
+                _install(uv, draft, choice, missing)
+                _link(_site(draft), linked.values())
+                if legacy:
+                    (_site(draft) / "legacy-keras.pth").write_text(_LEGACY_SWITCH)
+                    (_site(draft) / "keras.py").write_text(_LEGACY_KERAS)
+                (draft / _SEAL).write_text(_fingerprint(draft))
+                _put_in_place(draft, home)
     return Built(str(home / "bin" / "python"), linked | installed_in([str(_site(home))]))
+
+
+@contextmanager
+def _drafting(home: Path) -> Iterator[Path]:
+    """A place for a draft, which one command has at a time. What a killed command left is removed."""
+    prefix = f"{home.name}.draft-"
+    try:
+        home.parent.mkdir(parents=True, exist_ok=True)
+        with home.with_suffix(".lock").open("w") as lock:
+            with suppress(OSError):  # some network file systems have no locks, and there each command builds its own
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                for left in home.parent.glob(f"{prefix}*"):
+                    shutil.rmtree(left, ignore_errors=True)
+            with tempfile.TemporaryDirectory(prefix=prefix, dir=home.parent) as folder:
+                yield Path(folder, "draft")
+    except OSError as error:
+        reason = f"{error.strerror}. On Linux, XDG_CACHE_HOME chooses the folder"
+        raise ParityError(f"cannot build an environment in {home.parent}: {reason}") from None
+
+
+def _put_in_place(draft: Path, home: Path) -> None:
+    if home.exists() and not _is_intact(home):
+        home.rename(draft.with_name("damaged"))
+    try:
+        draft.rename(home)
+    except OSError:
+        if not _is_intact(home):  # or else another command was quicker
+            raise
 
 
 def _key(uv: Uv, choice: Choice, missing: list[Pin], linked: Iterable[Distribution]) -> str:

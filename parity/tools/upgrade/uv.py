@@ -1,7 +1,6 @@
 """Calls to uv, which parses requirements, resolves them and installs them."""
 
 import re
-import subprocess
 import tempfile
 import tomllib
 import zipfile
@@ -16,6 +15,7 @@ from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from ...errors import ParityError
+from ...execution.programs import completed
 from . import uv_settings
 from .environments import Current, requirements_of
 from .packages import Pin, Pins
@@ -73,7 +73,7 @@ class Uv:
     def run(self, purpose: str, *arguments: str | Path, folder: Path | None = None) -> None:
         command = [find_uv_bin(), "--quiet", "--color=never", "--config-file", str(self._settings), *arguments]
         variables = uv_settings.variables() | {"UV_NO_WRAP": "1"}
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=folder, env=variables)
+        done = completed(command, folder, variables)
         if done.returncode:
             reason = re.sub(rf"[^\s`]*{re.escape(Path(self._scratch.name).name)}/\w+/", "", done.stderr)
             reason = " ".join(re.sub(r"\n\s*cause:", ":", reason).split()).removeprefix("error: ")

@@ -20,6 +20,9 @@ from ..uv import Uv
 from .ask import Ask
 from .project import refuse_conflicts
 
+# From this revision on, uv exports a uv.lock without its project. An earlier one holds enough to export everything.
+_STANDALONE_REVISION = 5
+
 
 @dataclass
 class Locked:
@@ -54,6 +57,7 @@ def read_uv_lock(uv: Uv, path: Path, document: dict[str, Any]) -> Ask:
     refuse_conflicts(path, document)
     for package in document["package"]:  # uv reads the file only as uv.lock, so a copy's paths must be absolute
         _anchor(package, path.parent)
+    document["revision"] = max(document.get("revision", 0), _STANDALONE_REVISION)
     folder = uv.write("uv.lock", [tomlkit.dumps(document)]).parent
     everything = ["--all-packages", "--all-extras", "--all-groups", "--python", uv.current.python]
     uv.run(f"read {path}", "export", "--frozen", *everything, "-o", "pylock.toml", folder=folder)

@@ -1,0 +1,40 @@
+"""Other programs, such as an installer. An interrupt ends them with all that they have started."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from .. import interrupts
+
+GRACE = 3.0  # seconds
+
+
+def completed(
+    command: Sequence[str | Path], folder: Path | None, variables: Mapping[str, str]
+) -> subprocess.CompletedProcess[str]:
+    """As `subprocess.run`, which would end the program alone."""
+    with ExitStack() as stack:
+        with interrupts.held():
+            pipe = subprocess.PIPE
+            program = subprocess.Popen(command, stdout=pipe, stderr=pipe, errors="replace", cwd=folder, env=variables)
+            stack.enter_context(program)
+            stack.callback(end_with_children, program)
+        output, errors = program.communicate()
+    return subprocess.CompletedProcess(command, program.returncode, output, errors)
+
+
+def end_with_children(program: subprocess.Popen[Any]) -> None:
+    """If it still runs. Parents go first, so that none reports or replaces a child that has ended."""
+    if program.poll() is not None:
+        return
+    parent = psutil.Process(program.pid)
+    processes = [parent, *parent.children(recursive=True)]
+    for signal in (psutil.Process.terminate, psutil.Process.kill):
+        for process in processes:
+            with suppress(psutil.Error):
+                signal(process)
+        _, processes = psutil.wait_procs(processes, GRACE)
