@@ -13,12 +13,12 @@ from .execution.plan import Selection
 from .execution.pool import TIMEOUT, Pool
 from .report.model import Report, as_facts, story
 from .runs.findings import Finding
+from .runs.gate import Gate
 from .runs.severity import Severity
 from .tools.check import checking, parcel
 from .tools.check import report as of_kernel
 from .tools.check.declared import Declared
 from .tools.check.expected import expected
-from .tools.check.gate import Gate
 from .tools.check.keeping import for_references, kernel_pool
 from .tools.check.kernel import Kernel
 from .tools.check.objects import pins_of, stock_name
@@ -34,11 +34,12 @@ from .tools.check.reference.host import PairHost
 from .tools.check.reference.naming import label, variable, variables
 from .tools.check.reference.report import against_reference
 from .tools.check.regression import UNNAMED
+from .tools.comparing import diff
 from .tools.explain.account import Account
 from .tools.explain.batch import batch
 from .tools.explain.reasoning import account
 
-__all__ = ["CheckResult", "assert_parity", "check", "expected", "explain"]
+__all__ = ["CheckResult", "assert_parity", "check", "diff", "expected", "explain"]
 
 Names = str | Sequence[str]
 File = str | os.PathLike[str]

@@ -1,9 +1,12 @@
 """Errors for users."""
 
 import errno
+import re
 import tempfile
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+FEW, MANY = 15, 64  # known names: so few need no suggestion, and so many are not listed
 
 
 class ParityError(Exception):
@@ -25,5 +28,15 @@ def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None
     known = list(known)
     for name in names:
         if name not in known:
-            close = known if len(known) < 16 else get_close_matches(name, known, 5, 0)
-            raise ParityError(f"unknown {what} {name!r}: choose from {', '.join(close)}" + ", ..." * (close != known))
+            raise ParityError(f"unknown {what} {name!r}: {_advice(name, known)}")
+
+
+def _advice(name: str, known: list[str]) -> str:
+    if len(known) <= FEW:
+        return f"choose from {', '.join(known)}"
+    plain = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().removesuffix("_loss")  # as in CrossEntropyLoss
+    containing = [each for each in known if len(plain) > 1 and plain in each]
+    near = " or ".join(list(dict.fromkeys([*get_close_matches(plain, known, 3, 0.7), *containing]))[:5])
+    if len(known) > MANY:
+        return f"did you mean {near or ' or '.join(get_close_matches(name, known, 5, 0))}?"
+    return f"{f'did you mean {near}? Otherwise ' * bool(near)}choose from {', '.join(sorted(known))}"

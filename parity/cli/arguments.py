@@ -64,7 +64,8 @@ def parser() -> ArgumentParser:
             group(sub)
         return sub
 
-    run = command("run", "run the suite", _select, _job, _fixture, _workers, _with, _require, _out, _outputs)
+    run = command("run", "run the suite", _select, _job, _fixture, _workers, _with, _require, _accept, _out, _outputs)
+    run.add_argument("--baseline", type=Path, metavar="RUN", help="judge by what changed since this stored run")
     run.add_argument("--check", metavar="CHECK_ID", help="run just this check")
     run.add_argument("--was", default="", metavar="PIN", help="with --check: fail unless it still does this")
     run.add_argument("--shard", default="1/1", metavar="I/N", help="run the I-th of N parts, for `parity merge`")
@@ -74,10 +75,10 @@ def parser() -> ArgumentParser:
     record.add_argument("--steps", type=_natural, default=0, metavar="N", help="end the script after this many steps")
     record.add_argument("script", nargs="+", metavar="COMMAND", help="after --, such as: -- python train.py")
 
-    merge = command("merge", "join the shards of a run", _out, _outputs)
+    merge = command("merge", "join the shards of a run", _accept, _out, _outputs)
     merge.add_argument("shards", type=Path, nargs="+", metavar="RUN")
 
-    command("report", "report a stored run", _outputs).add_argument("run", type=Path, metavar="RUN")
+    command("report", "report a stored run", _accept, _outputs).add_argument("run", type=Path, metavar="RUN")
     repro = command("repro", "print a standalone script for one check", _fixture, _workers, _with)
     repro.add_argument("check", metavar="CHECK_ID")
     repro.add_argument("--whole", action="store_true", help="do not shrink the input")
@@ -106,12 +107,6 @@ def parser() -> ArgumentParser:
     purpose = "a stock loss, such as torch.nn.functional.cross_entropy, or your own reference"
     check.add_argument("--like", required=True, metavar="NAME|FILE.py:REFERENCE", help=purpose)
     _reference(check)
-    check.add_argument(
-        "--fail-on",
-        default="medium",
-        metavar="high|medium|low",
-        help="the least severity that blocks (default: medium)",
-    )
     purpose = "a derivative that must be right: gradient, other-inputs, second or forward (repeatable)"
     check.add_argument("--derivative", action="append", default=[], metavar="KIND", help=purpose)
     check.add_argument("--ndim", type=_natural, metavar="N", help="only predictions with this many axes")
@@ -207,8 +202,10 @@ def _require(command: ArgumentParser) -> None:
 
 
 def _accept(command: ArgumentParser) -> None:
+    purpose = "the least severity that blocks (default: medium)"
+    command.add_argument("--fail-on", default="medium", metavar="high|medium|low", help=purpose)
     command.add_argument("--accept", type=Path, metavar="FILE", help="findings to let pass, each with a reason (TOML)")
-    purpose = "add what blocks to this accept file, pinned to its present behaviour"
+    purpose = "add what blocks to this accept file, by its cause or by its present behaviour"
     command.add_argument("--write-accept", type=Path, metavar="FILE", help=purpose)
     command.add_argument("--reason", default="", metavar="TEXT", help="why, for --write-accept")
 
@@ -219,5 +216,6 @@ def _out(command: ArgumentParser) -> None:
 
 def _outputs(command: ArgumentParser) -> None:
     group = command.add_argument_group("reports")
+    group.add_argument("--verbose", action="store_true", help="print every finding in full")
     for name in OUTPUTS:
         group.add_argument(f"--{name}", type=Path, metavar="FILE")

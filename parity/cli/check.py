@@ -12,10 +12,10 @@ from ..errors import ParityError
 from ..execution.plan import Selection
 from ..execution.pool import Pool
 from ..report.model import Report
+from ..runs.gate import Gate
 from ..tools.check import report as of_kernel
 from ..tools.check.checking import check
 from ..tools.check.declared import Declared
-from ..tools.check.gate import Gate
 from ..tools.check.kernel import Kernel
 from ..tools.check.reference.asked import (
     NEEDS_AN_EXAMPLE,

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,13 +13,12 @@ from ..errors import ParityError
 from ..execution.plan import Selection, read_check, read_shard
 from ..execution.pool import Pool
 from ..execution.suite import run_check, run_suite
-from ..report import of_check, of_diff, of_run
-from ..report.model import Report
-from ..runs import accept, file, pins
-from ..runs.accept import Acceptance
-from ..runs.diff import Diff, compare
+from ..report import of_diff
+from ..runs import file, pins
+from ..runs.diff import compare
 from ..runs.record import Run
 from .arguments import SELECT
+from .gating import baseline_of, gate_of, judged
 from .keeping import keeping
 from .output import check_paths, progress, publish
 
@@ -55,7 +54,7 @@ def run(arguments: Namespace) -> int:
         pins.validate(arguments.was)
     except ValueError as error:
         raise ParityError(f"--was: {error}") from None
-    check_paths(arguments)
+    gate, earlier = gate_of(arguments), baseline_of(arguments)
     check = read_check(arguments.check) if arguments.check else None
     implementations = [check.implementation] if check else selection.implementations
     with keeping(arguments) as keep, _pool(arguments, implementations) as pool:
@@ -63,18 +62,20 @@ def run(arguments: Namespace) -> int:
             result = keep(run_check(pool, check, arguments.seed, arguments.require, selection.fixtures))
         else:
             result = keep(_suite(arguments, pool, selection, "checking"))
-    return publish(_report(result, arguments.was), arguments)
+    return publish(judged(result, gate, earlier, arguments.was), arguments)
 
 
 def _run_for_job(arguments: Namespace) -> int:
-    from ..tools.record.answer import of_job_run
+    from ..tools.record.answer import of_job_diff, of_job_run
     from .job import planned_job, run_job
 
     job = planned_job(arguments)
-    check_paths(arguments)
+    gate, earlier = gate_of(arguments), baseline_of(arguments, job.checks)
     with keeping(arguments) as keep, _pool(arguments, job.implementations) as pool:
         result = keep(run_job(job, arguments, pool, "checking"))
-    return publish(of_job_run(job, result), arguments)
+    if earlier and result.complete:
+        return publish(of_job_diff(job, compare(earlier, result).through(gate)), arguments)
+    return publish(of_job_run(job, result, gate), arguments)
 
 
 @contextmanager
@@ -95,60 +96,40 @@ def _pool(arguments: Namespace, implementations: Sequence[str]) -> Iterator[Pool
 def merge(arguments: Namespace) -> int:
     from ..runs.merge import merge
 
-    check_paths(arguments, *arguments.shards)
+    gate = gate_of(arguments, *arguments.shards)
     with keeping(arguments) as keep:
         result = keep(merge([(str(path), file.load(path)) for path in arguments.shards]))
-    return publish(_report(result), arguments)
-
-
-def _report(run: Run, was: str = "") -> Report:
-    return of_check.report(run, was) if "check" in run.settings else of_run.report(run)
+    return publish(judged(result, gate), arguments)
 
 
 def report(arguments: Namespace) -> int:
-    check_paths(arguments, arguments.run)
-    return publish(_report(file.load(arguments.run)), arguments)
+    gate = gate_of(arguments, arguments.run)
+    return publish(judged(file.load(arguments.run), gate), arguments)
 
 
 def diff(arguments: Namespace) -> int:
-    check_paths(arguments, arguments.old, arguments.new, arguments.accept, arguments.write_accept)
-    acceptances = _acceptances(arguments)
-    return _decided(compare(file.load(arguments.old), file.load(arguments.new), acceptances), arguments)
-
-
-def _acceptances(arguments: Namespace) -> list[Acceptance]:
-    return accept.gathered(arguments.accept, arguments.write_accept, arguments.reason)
-
-
-def _decided(difference: Diff, arguments: Namespace, report: Callable[[Diff], Report] = of_diff.report) -> int:
-    if path := arguments.write_accept:
-        if difference.doubt or not difference.complete:
-            raise ParityError(f"nothing was written to {path}: {difference.doubt or 'a run was interrupted'}")
-        added = accept.extend(path, difference.blocking, difference.after, arguments.reason)
-        difference = difference.accepting(added)
-        difference.notes.insert(0, f"Findings added to {path}: {len(added)}.")
-    return publish(report(difference), arguments)
+    gate = gate_of(arguments, arguments.old, arguments.new)
+    return publish(of_diff.report(compare(file.load(arguments.old), file.load(arguments.new)).through(gate)), arguments)
 
 
 def upgrade(arguments: Namespace) -> int:
     from ..tools.upgrade.environments import Current
     from ..tools.upgrade.upgrade import both_sides
 
-    check_paths(arguments, arguments.accept, arguments.write_accept)
-    acceptances = _acceptances(arguments)
+    gate = gate_of(arguments)
     if arguments.job is not None:
         from ..tools.record.answer import of_job_diff
         from .job import compared_job, planned_job
 
         job = planned_job(arguments)
-        return _decided(compared_job(job, arguments, acceptances), arguments, partial(of_job_diff, job))
+        return publish(of_job_diff(job, compared_job(job, arguments).through(gate)), arguments)
     sides, selection = (arguments.old, arguments.new), _selection(arguments)
     old, new, notes = both_sides(
         Current(arguments.python), sides, selection, partial(_suite, arguments), arguments.timeout
     )
-    difference = compare(old, new, acceptances)
+    difference = compare(old, new)
     difference.notes += notes
-    return _decided(difference, arguments)
+    return publish(of_diff.report(difference.through(gate)), arguments)
 
 
 def bisect(arguments: Namespace) -> int:

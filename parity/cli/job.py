@@ -2,13 +2,11 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import ParityError
 from ..execution.plan import Selection
 from ..execution.pool import Pool
-from ..runs.accept import Acceptance
 from ..runs.diff import Diff, compare
 from ..runs.record import Run
 from ..tools.record import job as job_file
@@ -51,7 +49,7 @@ def run_job(job: Job, arguments: Namespace, pool: Pool, label: str) -> Run:
         return running.run(job, pool, arguments.seed, arguments.require, bar)
 
 
-def compared_job(job: Job, arguments: Namespace, acceptances: Sequence[Acceptance]) -> Diff:
+def compared_job(job: Job, arguments: Namespace) -> Diff:
     from ..tools.upgrade.environments import Current
     from ..tools.upgrade.upgrade import both_sides
 
@@ -63,6 +61,6 @@ def compared_job(job: Job, arguments: Namespace, acceptances: Sequence[Acceptanc
         arguments.timeout,
     )
     require_any_judged(job, {"old": old, "new": new})
-    difference = compare(old, new, acceptances)
+    difference = compare(old, new)
     difference.notes += notes
     return difference

@@ -42,9 +42,9 @@ def publish(report: Report, arguments: Namespace) -> int:
             try:
                 files.write(path, text.encode(errors="replace"))
             except ParityError:
-                terminal.show(report)  # a full disk does not cost the verdict
+                terminal.show(report, getattr(arguments, "verbose", False))  # a full disk does not cost the verdict
                 raise
-    terminal.show(report)
+    terminal.show(report, getattr(arguments, "verbose", False))
     return report.status
 
 

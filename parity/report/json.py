@@ -26,16 +26,23 @@ def render(report: Report) -> str:
 
 
 def _groups(report: Report) -> Iterator[dict[str, Any]]:
-    """One for each loss of each finding."""
+    """One for each implementation, loss and kind of each finding. That of its example comes first."""
     for index, item in enumerate(report.items):
-        finding, by_loss = item.finding, defaultdict(list)
+        finding, parts = item.finding, defaultdict(list)
         for check in finding.checks:
-            by_loss[cell_of(check).loss].append(check)
-        for loss, checks in by_loss.items():
-            group = {
+            cell = cell_of(check)
+            implementation = cell.implementation if finding.ratings else finding.implementation
+            parts[implementation, cell.loss, finding.kind_of(check)].append(check)
+        for (implementation, loss, kind), checks in sorted(
+            parts.items(), key=lambda part: finding.example not in part[1]
+        ):
+            yield {
                 "finding": index,
-                "kind": finding.kind,
-                "implementation": finding.implementation,
+                "id": finding.id,
+                "kind": kind,
+                "severity": finding.severity,
+                "blocks": report.blocks(item) and kind != "fixed",
+                "implementation": implementation,
                 "loss": loss,
                 "summary": finding.summary,
                 "explanation": finding.explanation,
@@ -43,9 +50,9 @@ def _groups(report: Report) -> Iterator[dict[str, Any]]:
                 "accepted": finding.accepted or None,
                 "example": {"check": finding.example, **dict(item.example)},
                 "commands": list(item.commands.values()),
+                "test": item.test or None,
                 "checks": checks,
             }
-            yield group | ({"severity": finding.severity, "test": item.test or None} if report.fail_on else {})
 
 
 def _of_entry(entry: Cause | None) -> dict[str, Any]:

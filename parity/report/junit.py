@@ -7,11 +7,7 @@ from .model import Report, cell_of, printable, story, title
 
 def render(report: Report) -> str:
     suite = Element("testsuite", name="loss-parity")
-    told = [
-        (item, set(map(cell_of, item.finding.checks)))
-        for item in report.items
-        if report.blocks(item) or (report.fail_on and item.finding.kind == "fails")
-    ]
+    told = [(item, set(map(cell_of, item.finding.checks))) for item in report.items if not item.finding.is_quiet]
     for cell, counts in sorted(report.matrix.items()):
         implementation, loss, device = map(printable, cell)
         test = SubElement(suite, "testcase", classname=implementation, name=f"{loss}[{device}]")

@@ -2,7 +2,7 @@
 
 import re
 
-from .model import QUIET, Item, Report, printable, title
+from .model import Item, Report, printable, title
 from .terminal import in_full, legend
 
 LIMIT = 60_000  # GitHub refuses comments past 65,536 characters
@@ -23,7 +23,7 @@ def render(report: Report) -> str:
     lines += [escaped(legend(report)), "", *(f"- {escaped(note)[:500]}" for note in report.notes[:30]), ""]
     size, folded = sum(map(len, lines)) + len(lines), False
     for number, item in enumerate(report.items):
-        quiet = item.finding.kind in QUIET
+        quiet = item.finding.is_quiet
         block = f"- {escaped(title(item))}" if quiet else _in_full(item)
         if (size := size + len(block) + 1) > LIMIT:
             lines += ["", f"{len(report.items) - number} more findings are in the HTML and JSON reports."]

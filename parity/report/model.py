@@ -11,16 +11,15 @@ import numpy as np
 from ..ledger.cause import Cause
 from ..model.case import Check
 from ..model.formats import Array
-from ..runs.changes import FindingKind
+from ..runs.changes import QUIET as QUIET
 from ..runs.findings import Finding
 from ..runs.record import Result, Run
 from ..runs.sample import Place, sampled
-from ..runs.severity import Severity, reaches
+from ..runs.severity import USUAL_BAR, Severity
 
-# The kinds that need no attention.
-QUIET: tuple[FindingKind, ...] = ("known_defect", "inherited", "by_design", "drifted", "gained")
 NEW_AND_FAILING = "new and failing"  # in the matrix of a diff
-TOLERATED = "tolerated"  # in the matrix of a function, a failure below the severity that blocks
+TOLERATED = "tolerated"  # in the matrix, a check of a finding that is below the severity that blocks
+LESS_ACCURATE = "less accurate"  # in the matrix of a diff in which that blocks
 NOT_CHECKED = "Not checked: targets that broadcast, further derivatives outside float32, and training loops on a GPU."
 
 
@@ -58,8 +57,8 @@ class Report:
     runs: dict[str, Run]  # by label
     notes: list[str]
     data: dict[str, Any] = field(default_factory=dict)  # what only the JSON has
-    blocking: tuple[FindingKind, ...] = ("fails",)
-    fail_on: Severity | None = None  # where findings have a severity, the least that blocks
+    blocking: tuple[str, ...] = ("fails",)  # the words of the matrix for checks that block
+    fail_on: Severity = USUAL_BAR  # the least that blocks
 
     @property
     def losses(self) -> list[str]:
@@ -83,10 +82,7 @@ class Report:
         return sum(self.matrix.values(), Counter())
 
     def blocks(self, item: Item) -> bool:
-        finding = item.finding
-        return (
-            finding.kind in self.blocking and not finding.accepted and reaches(finding.severity, self.fail_on or "low")
-        )
+        return item.finding.blocks_at(self.fail_on)
 
     def cell(self, loss: str, column: Column) -> Mark:
         counts = self.matrix.get(Cell(column.implementation, loss, column.device), Counter())

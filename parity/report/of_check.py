@@ -2,19 +2,20 @@
 
 from ..ledger import CAUSES
 from ..runs import pins
+from ..runs.gate import Gate
 from ..runs.record import Result, Run
-from . import of_run
+from . import deciding, of_run
 from .model import Report, by_place, figure, what_to_do, wrong_answer
 
 SHOWN = 8  # elements
 
 
-def report(run: Run, was: str = "") -> Report:
+def report(run: Run, was: str = "", gate: Gate | None = None) -> Report:
     """`was` is a pin of what the check did before. The check then fails if it does anything else."""
-    whole, result = of_run.report(run), next(iter(run.results), None)
+    whole, result = deciding.of_suite(run, gate or Gate()), next(iter(run.results), None)
     if not run.complete:
         return whole
-    verdict = of_run.verdict(run)
+    verdict = whole.headline.partition(" · ")[0]
     if result and result.verdict == "known_defect":
         verdict = f"KNOWN DEFECT: the answer is wrong, as the ledger predicts ({', '.join(result.defects)})"
     elif result and result.verdict == "recorded":

@@ -1,38 +1,96 @@
 """The report for a terminal: the verdict, what needs attention, and the matrix."""
 
+import math
+from collections.abc import Iterable, Iterator
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .model import QUIET, Item, Report, as_facts, lines_of_test, printable, title
+from . import brief
+from .brief import Detail
+from .model import Item, Report, as_facts, lines_of_test, printable, title
 
 STYLES = {"bad": "bold red", "note": "yellow", "good": "green", "none": "dim"}
-MOST = 25
+MOST = 25  # findings, unless all are asked for
+SCREEN = 48  # lines
+# For the changes that block and for the others, from most to least.
+DETAILS = (
+    (Detail.CHECK, Detail.CAUSE),
+    (Detail.CHECK, Detail.EXAMPLE),
+    (Detail.CAUSE, Detail.EXAMPLE),
+    (Detail.EXAMPLE, Detail.EXAMPLE),
+    (Detail.EXAMPLE, Detail.NOTHING),
+)
+ABRIDGED = "In brackets: checks. --verbose, --html and --markdown add each finding's remedy and commands."
 
 
-def show(report: Report) -> None:
+def show(report: Report, verbose: bool = False) -> None:
+    """Unless `verbose`, a diff that would not fit one screen tells less of each change."""
     console = Console(highlight=False, soft_wrap=True)
-    console.print(Text(printable(report.headline), "bold green" if report.status == 0 else "bold red"))
-    loud = [item for item in report.items if item.finding.kind not in QUIET or item.finding.notable]
-    for item in loud[:MOST]:
-        console.print(Text(f"\n{title(item)}", "bold red" if report.blocks(item) else "bold"))
-        if report.blocks(item) or item.finding.notable:
-            for line in in_full(item):
-                console.print(Text(f"  {line}".rstrip(" ")))
-    if len(loud) > MOST:
-        console.print(Text(f"\n... and {len(loud) - MOST} more findings, which --html and --json list"))
+    headline = Text(printable(report.headline), "bold green" if report.status == 0 else "bold red")
+    loud = [item for item in report.items if not item.finding.is_quiet]
+    shown = loud if verbose else _most_pressing(loud, report)
+    matrix = list(_matrix(report, console.width))
+    notes = [Text(printable(line)) for line in (legend(report), *report.notes)]
+    if len(shown) < len(loud):
+        notes.insert(0, Text(f"... and {len(loud) - len(shown)} more findings, which --verbose and --html list"))
+    findings = list(_at_length(shown, report))
+    room = SCREEN - _height([headline, *matrix, *notes])
+    if "new" in report.runs and not verbose and len(shown) > 1 and _height(findings) > room:
+        attempts = (list(_in_brief(shown, report, *details)) for details in DETAILS)
+        findings = next(
+            (each for each in attempts if _height(each) <= room), list(_in_brief(shown, report, *DETAILS[-1]))
+        )
+    for line in (headline, *findings, *matrix, *notes):
+        console.print(line)
+
+
+def _most_pressing(items: list[Item], report: Report) -> list[Item]:
+    """In their order. Fixes come first in it, but must not crowd out what blocks."""
+    places = sorted(range(len(items)), key=lambda place: not report.blocks(items[place]))
+    return [items[place] for place in sorted(places[:MOST])]
+
+
+def _height(lines: Iterable[Text]) -> int:
+    return sum(max(1, math.ceil(len(line) / brief.WIDTH)) for line in lines)
+
+
+def _style(item: Item, report: Report) -> str:
+    return "bold red" if report.blocks(item) else "bold"
+
+
+def _at_length(items: list[Item], report: Report) -> Iterator[Text]:
+    for item in items:
+        yield Text()
+        yield Text(title(item), _style(item, report))
+        if item.finding.notable or not item.finding.accepted:
+            yield from (Text(f"  {line}".rstrip(" ")) for line in in_full(item))
+
+
+def _in_brief(items: list[Item], report: Report, of_blocking: Detail, of_others: Detail) -> Iterator[Text]:
+    has_several = len({column.implementation for column in report.columns}) > 1
+    yield Text()
+    for item in items:
+        detail = of_blocking if report.blocks(item) else Detail.NOTHING if item.finding.accepted else of_others
+        yield Text(brief.title(item.finding, has_several), _style(item, report))
+        yield from (Text(f"  {line}") for line in brief.lines(item, detail))
+    yield Text(ABRIDGED, "dim")
+
+
+def _matrix(report: Report, width: int) -> Iterator[Text]:
     for device in sorted({column.device for column in report.columns}):
         columns = [column for column in report.columns if column.device == device]
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0), show_edge=False)
         for heading in (device, *(column.implementation for column in columns)):
             table.add_column(Text(printable(heading)))
         for loss in report.losses:
             cells = (report.cell(loss, column) for column in columns)
             table.add_row(Text(printable(loss)), *(Text(mark.text, STYLES[mark.tone]) for mark in cells))
-        Console(width=max(console.width, 20 + 18 * len(columns))).print(table)
-    for line in (legend(report), *report.notes):
-        console.print(Text(printable(line)))
+        yield Text()
+        for segments in Console(width=max(width, 20 + 18 * len(columns))).render_lines(table, pad=False):
+            yield Text.assemble(*((segment.text, segment.style or "") for segment in segments))
 
 
 def in_full(item: Item) -> list[str]:

@@ -3,7 +3,6 @@
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,7 +14,8 @@ from ..model.case import Check
 from . import pins
 from .changes import BLOCKING
 from .findings import Finding
-from .record import Result
+from .record import RIGHT, Result
+from .severity import Severity, rank
 
 LIMIT = 1 << 24
 
@@ -26,6 +26,10 @@ class Acceptance(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=Tr
     finding: str = ""  # a finding's summary
     kind: str = ""
     pinned: dict[str, str] = {}  # by id, what each check may do
+    cause: str = ""  # of the ledger; a change that it accounts for needs no pin
+    beside: tuple[str, ...] = ()  # further causes that such a change may have, but not alone
+    losses: tuple[str, ...] = ()  # in which the cause is accepted; all if there are none
+    severity: Severity = "high"  # up to which it is
 
     @property
     def patterns(self) -> tuple[str, ...]:
@@ -34,25 +38,42 @@ class Acceptance(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=Tr
     def __post_init__(self) -> None:
         if not self.reason.strip():
             raise ValueError("the reason is empty")
-        if not (self.checks or self.finding or self.pinned):
-            raise ValueError("it needs `pinned`, `checks` or `finding`")
+        if not (self.checks or self.finding or self.pinned or self.cause):
+            raise ValueError("it needs `cause`, `pinned`, `checks` or `finding`")
+        if (self.beside or self.losses or self.severity != "high") and not self.cause:
+            raise ValueError("`beside`, `losses` and `severity` go with `cause`")
         if self.kind and self.kind not in BLOCKING:
             raise ValueError(f"`kind` must be one of {', '.join(BLOCKING)}")
         for pin in self.pinned.values():
             pins.validate(pin)
 
     def covers(self, finding: Finding, check: str, new: Result | None) -> bool:
-        if self.kind not in ("", finding.kind):
+        if self.kind not in ("", finding.kind_of(check)):
             return False
         if self.finding and not finding.is_told_by(self.finding, Check.from_id(check)):
             return False
-        if self.pinned and not (check in self.pinned and pins.holds(self.pinned[check], new)):
+        if self.checks and not any(fnmatchcase(check, pattern) for pattern in self.patterns):
             return False
-        return not self.checks or any(fnmatchcase(check, pattern) for pattern in self.patterns)
+        if check in self.pinned and pins.holds(self.pinned[check], new):
+            return True
+        return self._has_cause_of(finding, check, new) if self.cause else not self.pinned
+
+    def _has_cause_of(self, finding: Finding, check: str, new: Result | None) -> bool:
+        causes = _vouched_for(finding, check, new)
+        has_loss = not self.losses or Check.from_id(check).spec.loss in self.losses
+        is_no_worse = rank(finding.rating(check).severity) >= rank(self.severity)
+        return self.cause in causes and set(causes) <= {self.cause, *self.beside} and has_loss and is_no_worse
 
     def __str__(self) -> str:
         pinned = f"{len(self.pinned):,} pinned, from {next(iter(self.pinned), '')}"
-        return f"{self.finding or ', '.join(self.patterns) or pinned} ({self.reason})"
+        return f"{self.finding or self.cause or ', '.join(self.patterns) or pinned} ({self.reason})"
+
+
+def _vouched_for(finding: Finding, check: str, new: Result | None) -> tuple[str, ...]:
+    """The causes of a change, if the ledger predicts the new side's numbers. That is as exact as a pin."""
+    if new is None or new.verdict not in (*RIGHT, "known_defect"):
+        return ()
+    return finding.rating(check).change.catalogued
 
 
 class Acceptor:
@@ -64,22 +85,20 @@ class Acceptor:
 
     def parts(self, finding: Finding) -> list[Finding]:
         """The finding, split by the reason for which its checks are accepted."""
-        if finding.kind not in BLOCKING or finding.accepted:
+        if not finding.can_block or finding.accepted:
             return [finding]
-        parts = defaultdict(list)
+        parts, fixes = defaultdict(list), []
         for check in finding.checks:
+            if finding.kind_of(check) == "fixed":
+                fixes.append(check)
+                continue
             matches = [each for each in self.acceptances if each.covers(finding, check, self.results.get(check))]
             self._used.update(matches)
             parts[matches[0].reason if matches else ""].append(check)
-        return [
-            replace(
-                finding,
-                checks=checks,
-                accepted=reason,
-                example=finding.example if finding.example in checks else checks[0],
-            )
-            for reason, checks in parts.items()
-        ]
+        if list(parts) == [""]:
+            return [finding]
+        next(iter(parts.values())).extend(fixes)
+        return [finding.part(checks, reason) for reason, checks in parts.items()]
 
     @property
     def stale(self) -> list[Acceptance]:
@@ -91,7 +110,7 @@ class Acceptor:
             f"This acceptance pins nothing, so it would let any other fault in the same place pass: {each}. "
             "--write-accept writes ones that do."
             for each in self.acceptances
-            if each in self._used and not each.pinned
+            if each in self._used and not (each.pinned or each.cause)
         ]
 
 
@@ -145,8 +164,20 @@ def extend(path: Path, findings: Iterable[Finding], new: Mapping[str, Result], r
 def _entry(finding: Finding, new: Mapping[str, Result], reason: str) -> str:
     """The summary is only a comment, so it can be reworded."""
     summary = _quoted(f"{finding.kind}, {finding.implementation}, {finding.summary}")[1:-1]
-    lines = [f"{_quoted(check)} = {_quoted(pins.pin(new.get(check)))}" for check in sorted(finding.checks)]
-    return "\n".join(["", f"# {summary}", "[[accept]]", f"reason = {_quoted(reason)}", "[accept.pinned]", *lines, ""])
+    lines = ["", f"# {summary}", "[[accept]]", f"reason = {_quoted(reason)}"]
+    checks = sorted(check for check in finding.checks if finding.kind_of(check) != "fixed")
+    causes = {check: _vouched_for(finding, check, new.get(check)) for check in checks}
+    if names := {name for each in causes.values() if finding.cause in each for name in each}:
+        beside = sorted(names - {finding.cause})
+        lines += [f"cause = {_quoted(finding.cause)}", *[f"beside = {_listed(beside)}"] * bool(beside)]
+        lines += [f"losses = {_listed(finding.losses)}", f'severity = "{finding.severity}"']
+    if pinned := [check for check in checks if finding.cause not in causes[check]]:
+        lines += ["[accept.pinned]", *(f"{_quoted(check)} = {_quoted(pins.pin(new.get(check)))}" for check in pinned)]
+    return "\n".join([*lines, ""])
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(_quoted, texts))}]"
 
 
 def _quoted(text: str) -> str:

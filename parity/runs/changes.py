@@ -5,11 +5,14 @@ from typing import Literal, NamedTuple, get_args
 from ..worker.wire import BREAKDOWNS
 from .numbers import Numbers, alike, newly_wrong, nonfinite_count, roundoff, same_nonfinite
 from .record import RIGHT, WRONG, Result
+from .severity import Severity
 
 Kind = Literal["regressed", "changed", "lost", "fails", "fixed", "not_comparable", "gained", "drifted"]
 FindingKind = Literal[Kind, "known_defect", "inherited", "by_design"]  # those of a run's findings too
 KINDS: tuple[Kind, ...] = get_args(Kind)
 BLOCKING: tuple[Kind, ...] = ("regressed", "changed", "lost", "fails")
+# The kinds that need no attention.
+QUIET: tuple[FindingKind, ...] = ("known_defect", "inherited", "by_design", "drifted", "gained")
 LEANING = "errors of one sign"
 
 
@@ -19,6 +22,13 @@ class Change(NamedTuple):
     catalogued: tuple[str, ...] = ()  # the names of the catalogue's causes that account for it, if any do
     specific: bool = False  # the cause says what changed, so its checks are one finding however they differ
     notable: bool = False  # worth showing, though its kind needs no attention
+
+
+class Rating(NamedTuple):
+    """What became of one check, and how much that matters."""
+
+    change: Change
+    severity: Severity
 
 
 ROUNDING = Change("drifted", "rounding")
@@ -43,19 +53,42 @@ def classify(old: Result | None, new: Result | None) -> Change | None:
             return Change("changed", f"{symptom(new)} for another reason")
         return None  # whatever the two ledgers made of it
     if (old.verdict in WRONG) != (new.verdict in WRONG) and not _at_the_margin(old, new):
-        wrong = old if old.verdict in WRONG else new
-        return _of_wrong("fixed" if wrong is old else "regressed", wrong)
+        return _of_wrong("fixed", old) if old.verdict in WRONG else _of_wrong("regressed", new)
     if old.seen == new.seen and new.verdict in RIGHT and old.verdict in RIGHT and old.conventions == new.conventions:
         return _between_right_answers(old, new)
     if old.seen != new.seen or _misplaced(old) != _misplaced(new) or not _same_numbers(old, new):
         if old.seen == new.seen and old.verdict in WRONG and newly_wrong(old.wrong, new.wrong):
-            return _of_wrong("regressed", new)  # say the value, beside a wrong gradient
+            # Say the value, beside a wrong gradient. A defect that both sides have does not account for that.
+            return _of_wrong("regressed", new)._replace(catalogued=_only_in(new, old))
+        if _is_partly_fixed(old, new):
+            return caused_by("fixed", _only_in(old, new))
         return _what_changed(old, new)
     return ROUNDING
 
 
 def _of_wrong(kind: Kind, wrong: Result) -> Change:
-    return caused_by(kind, wrong.defects) if wrong.defects else Change(kind, symptom(wrong))
+    return caused_by(kind, wrong.defects) if wrong.verdict == "known_defect" else Change(kind, symptom(wrong))
+
+
+def _only_in(result: Result, other: Result) -> tuple[str, ...]:
+    """The known defects that account for the one, and that the other is without."""
+    return tuple(name for name in result.defects if name not in other.defects and result.verdict == "known_defect")
+
+
+def _is_partly_fixed(old: Result, new: Result) -> bool:
+    """A defect has ended, and all that is still wrong was wrong before, as the ledger predicts it."""
+    if not (old.verdict == new.verdict == "known_defect" and old.conventions == new.conventions):
+        return False
+    is_no_worse = new.usage <= 2 * old.usage and new.seen.error in ("", old.seen.error)
+    return set(new.defects) < set(old.defects) and is_no_worse
+
+
+def _causes_between(old: Result, new: Result) -> tuple[str, ...]:
+    """Of the ledger's causes that only one side has, those that the new side answers for, if there are any."""
+    if new.verdict == "fails":
+        return ()
+    conventions = sorted(set(old.conventions) ^ set(new.conventions))
+    return (*_only_in(new, old), *conventions) or _only_in(old, new)
 
 
 def _is_another_exception(old: Result, new: Result) -> bool:
@@ -123,11 +156,11 @@ def _what_changed(old: Result, new: Result) -> Change:
     if not (old.seen.error or new.seen.error) and old.seen.value.dtype != new.seen.value.dtype:
         as_input = new.seen.value.dtype == new.check.spec.dtype
         dtype = "the prediction's" if as_input else new.seen.value.dtype
-        return Change("changed", f"the result's dtype is now {dtype}", specific=True)
+        return Change("changed", f"the result's dtype is now {dtype}", _causes_between(old, new), specific=True)
     if new.verdict == "fails" and old.verdict == "known_defect":
         return Change("changed", f"{symptom(new)}, where there was only a known defect")
     if names := set(old.conventions + old.defects) ^ set(new.conventions + new.defects):
-        return caused_by("changed", tuple(sorted(names)))
+        return Change("changed", ", ".join(sorted(names)), _causes_between(old, new))
     if new.defects:
         return Change("changed", f"other numbers under {', '.join(new.defects)}", specific=True)
     return Change("changed", "wrong in another way")

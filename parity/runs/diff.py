@@ -6,12 +6,14 @@ from functools import cached_property
 
 from ..errors import ParityError
 from ..model.case import Check
-from . import grading, releases
+from . import accept, releases
 from .accept import Acceptance, Acceptor
-from .changes import BLOCKING, Change, classify
+from .changes import Change, classify
 from .coverage import added_losses
-from .findings import Finding, grouped
+from .findings import Finding, grouped, priority
+from .gate import Gate
 from .record import Result, Run
+from .severity import USUAL_BAR, Severity
 
 FEWEST = 0.1  # of the old run's checks must be compared, however many a new release no longer makes
 UNSELECTED = Change("lost", "not in the selection")
@@ -28,10 +30,11 @@ class Diff:
     stale: list[Acceptance]
     notes: list[str] = field(default_factory=list)
     retired: int = 0  # checks of the old run that loss-parity no longer makes
+    fail_on: Severity = USUAL_BAR
 
     @property
     def blocking(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.kind in BLOCKING and not finding.accepted]
+        return [finding for finding in self.findings if finding.blocks_at(self.fail_on)]
 
     @cached_property
     def doubt(self) -> str:
@@ -81,8 +84,20 @@ class Diff:
     def accepting(self, acceptances: Sequence[Acceptance]) -> Diff:
         """With the blocking checks that these cover marked as accepted."""
         acceptor = Acceptor(acceptances, self.after)
-        findings = [part for whole in self.findings for part in acceptor.parts(whole)]
+        findings = sorted((part for whole in self.findings for part in acceptor.parts(whole)), key=priority)
         return replace(self, findings=findings, stale=self.stale + acceptor.stale, notes=self.notes + acceptor.warnings)
+
+    def through(self, gate: Gate) -> Diff:
+        """Under its bar and its acceptances. What still blocks is then written to its accept file, if it says so."""
+        diff = replace(self, fail_on=gate.fail_on).accepting(gate.acceptances)
+        if not (path := gate.write_accept):
+            return diff
+        if diff.doubt or not diff.complete:
+            raise ParityError(f"nothing was written to {path}: {diff.doubt or 'a run was interrupted'}")
+        added = accept.extend(path, diff.blocking, diff.after, gate.reason)
+        diff = diff.accepting(added)
+        diff.notes.insert(0, f"Findings added to {path}: {len(added)}.")
+        return diff
 
 
 def compare(old: Run, new: Run, acceptances: Sequence[Acceptance] = ()) -> Diff:
@@ -101,13 +116,7 @@ def compare(old: Run, new: Run, acceptances: Sequence[Acceptance] = ()) -> Diff:
         before = {check: result for check, result in before.items() if check not in retired}
     if old.release != new.release and any(after[check].check.implementation == releases.OUR_OWN for check in shared):
         notes.append(f"The {releases.OUR_OWN} implementation is loss-parity's own code, so only its failures count.")
-    everything = before | after
-    findings = grouped(
-        [*lost.items(), *_changes(before, after, old, new)],
-        everything,
-        everything,
-        lambda check, change: grading.of_change(change, before.get(check), after.get(check)),
-    )
+    findings = grouped([*lost.items(), *_changes(before, after, old, new)], before, after)
     return Diff(old, new, before, after, findings, len(comparable), [], notes, len(retired)).accepting(acceptances)
 
 

@@ -3,6 +3,8 @@
 What cannot be told is graded upwards: a rule that lowers a grade says exactly where it holds.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from ..cases.build import FAMILIES
@@ -14,8 +16,8 @@ from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.outputs import VALUE
 from ..worker.wire import BREAKDOWNS
 from .changes import Change
-from .numbers import Numbers, alike, roundoff
-from .record import RIGHT, WRONG, Result
+from .numbers import MOST_NOISE, NOISE, roundoff, within
+from .record import WRONG, Result
 from .severity import Severity, worst
 
 # Training is taken to meet every family but these, and the offsets from these sizes on.
@@ -24,6 +26,18 @@ _EXTREME = (*_NOT_FINITE, "tiny-weights", "huge-weights", "tiny-upstream")
 _FAR_FOR_LOGITS, _FAR_FOR_VALUES = 1e3, 1e8
 _FLOAT32_BUDGET = FLOAT32.u / FORMATS["float64"].u  # in budgets of float64
 _MOST_FLOAT32_ERROR = 1e-4  # relative; where float32's budget is wider, as on an offset, it excuses nothing
+# The ledger's defects whose error is no larger than rounding the inputs would cause, for float64 to float32.
+ROUNDING_DEFECTS = frozenset(
+    (
+        "offset-cancels",
+        "offset-cancels-in-smoothing",
+        "float64-inputs-rounded",
+        "float64-in-float32",
+        "float64-returned-as-float32",
+        "float64-focal-logits-rounded",
+        "ctc-float64-in-float32",
+    )
+)
 
 
 def offset(spec: Spec) -> float:
@@ -51,7 +65,8 @@ def of_bias(spec: Spec) -> Severity:
     return "medium" if spec.dtype == "float64" else "high"
 
 
-def of_failure(wrong: Result) -> Severity:
+def of_failure(wrong: Result, defects: Collection[str] = ()) -> Severity:
+    """`defects` are those of its defects that are asked about, if not all."""
     spec = wrong.check.spec
     if wrong.seen.error in BREAKDOWNS or wrong.seen.faults or wrong.problem_kind == "device":
         return "high"
@@ -63,28 +78,40 @@ def of_failure(wrong: Result) -> Severity:
         return "medium"
     if _has_extreme_inputs(spec):
         return "high" if _gives_finite_loss_wrongly(wrong) else "medium"
+    is_rounding = wrong.verdict == "known_defect" and ROUNDING_DEFECTS.issuperset(defects or wrong.defects)
+    if is_rounding and not wrong.seen.error and not _is_wrongly_nonfinite(wrong):
+        return "medium"
     return "medium" if _is_as_good_as_float32(wrong) else "high"
 
 
-def of_change(change: Change, old: Result | None, new: Result | None) -> Severity:
+def of_change(change: Change, old: Result | None, new: Result | None, mended: Collection[str] = ()) -> Severity:
+    """`mended` are the defects whose end the comparison reports anyway, so that it need not count here."""
     if change.kind == "drifted":
         return "low"
     if new is None:
         return "high"  # nothing is known of a check that was lost
+    if change.kind == "known_defect":
+        return of_failure(new, change.catalogued)
     if change.kind == "not_comparable":
         return of_failure(new) if new.verdict == "fails" else "medium"
     if old is None or change.kind == "gained":
         return of_failure(new) if new.verdict == "fails" else "low"
-    if new.seen.error in BREAKDOWNS or old.seen.faults != new.seen.faults:
+    if new.seen.error in BREAKDOWNS or new.problem_kind == "device":
+        return "high"
+    ended = set(old.defects) - set(new.defects)
+    if set(new.seen.faults) - set(old.seen.faults):
         return "high"
     if old.seen.error and new.seen.error:
         return "low" if _is_only_another_type(old, new) else "medium"
-    if {old.verdict, new.verdict} == {"recorded"} or _is_only_another_dtype(old, new):
+    if {old.verdict, new.verdict} == {"recorded"} or _moved_by_rounding(old, new):
         return "medium"
-    if wrong := [side for side in (old, new) if side.verdict in WRONG]:
-        is_same_design = old.conventions == new.conventions
-        return worst([*map(of_failure, wrong), "medium" if is_same_design else _of_other_numbers(old, new)])
-    return _of_other_numbers(old, new)
+    grades = [] if old.conventions == new.conventions else [_of_other_numbers(old, new)]
+    if new.verdict in WRONG and change.kind != "fixed":
+        grades.append(of_failure(new, set(new.defects) - set(old.defects)))
+    is_told_elsewhere = change.kind != "fixed" and old.verdict == "known_defect" and ended and ended <= set(mended)
+    if old.verdict in WRONG and not (is_told_elsewhere and grades):
+        grades.append(of_failure(old, ended))
+    return worst(grades) if grades else _of_other_numbers(old, new)
 
 
 def _of_other_numbers(old: Result, new: Result) -> Severity:
@@ -102,15 +129,14 @@ def _is_only_another_type(old: Result, new: Result) -> bool:
     return old.seen.error not in BREAKDOWNS and old.context == new.context and not is_unexplained
 
 
-def _is_only_another_dtype(old: Result, new: Result) -> bool:
-    """With the same numbers, but for the rounding of the coarser side."""
-    before, after = ({name: each.shape for name, each in side.seen.types.items()} for side in (old, new))
-    if before != after or old.seen.types == new.seen.types:
+def _moved_by_rounding(old: Result, new: Result) -> bool:
+    """Whether only a dtype differs, or float64's further digits."""
+    if old.seen.faults != new.seen.faults or old.context != new.context:
         return False
-    if old.verdict in RIGHT and new.verdict not in RIGHT and new.wrong != ():
+    if old.seen.types == new.seen.types and new.check.spec.dtype != "float64":
         return False
-    fine, coarse = sorted((old, new), key=roundoff)
-    return alike(Numbers.of(fine), coarse)
+    coarsest = max(roundoff(old), roundoff(new), FLOAT32.u)
+    return within(old, new, min(NOISE * coarsest, MOST_NOISE / 4))
 
 
 def _has_extreme_inputs(spec: Spec) -> bool:
@@ -126,6 +152,14 @@ def _gives_finite_loss_wrongly(wrong: Result) -> bool:
     if element and element.place.output == VALUE and np.isfinite(element.actual) and not np.isfinite(element.expected):
         return True
     return span is not None and hides_divergence(wrong.sample[VALUE], span.exact)
+
+
+def _is_wrongly_nonfinite(wrong: Result) -> bool:
+    if wrong.worst and np.isfinite(wrong.worst.actual) != np.isfinite(wrong.worst.expected):
+        return True
+    return any(
+        (np.isfinite(wrong.sample[name]) != np.isfinite(span.exact)).any() for name, span in wrong.expected.items()
+    )
 
 
 def _is_as_good_as_float32(wrong: Result) -> bool:

@@ -53,6 +53,23 @@ def alike(before: Numbers, result: Result) -> bool:
     return all(_same_sample(sample, result, name) for name, sample in before.sample.items())
 
 
+@np.errstate(all="ignore")
+def within(old: Result, new: Result, noise: float) -> bool:
+    """Whether each output moved by no more than this share of its size. No budget or defect widens that."""
+    shapes, others = ({name: each.shape for name, each in side.seen.types.items()} for side in (old, new))
+    if not shapes or shapes != others or not same_nonfinite(Numbers.of(old), Numbers.of(new)):
+        return False
+    if (
+        old.totals
+        and new.totals
+        and not all(_same_sums(old.totals.sums[name], new.totals.sums[name]) for name in shapes)
+    ):
+        return False
+    return all(
+        largest(old.sample[name] - after.astype(float)) <= noise * largest(after) for name, after in new.sample.items()
+    )
+
+
 def newly_wrong(before: tuple[str, ...] | None, after: tuple[str, ...] | None) -> bool:
     """Whether another output is clearly wrong, if both sides tell."""
     return before is not None and after is not None and not set(after) <= set(before)

@@ -1,10 +1,11 @@
-"""How much a finding matters. docs/check.md defines the three levels."""
+"""How much a finding matters. docs/severity.md defines the three levels."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args
 
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+USUAL_BAR: Severity = "medium"  # the least that blocks, unless a user sets another
 
 
 def rank(severity: Severity | None) -> int:

@@ -1,6 +1,7 @@
 """Names a set of checks by what they share and the others lack."""
 
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -95,13 +96,14 @@ class _Fit(NamedTuple):
 
 
 class Population:
-    """The checks of one implementation. Sets of them are integers, a bit for each check."""
+    """Checks, changed or not. Sets of them are integers, a bit for each check."""
 
     def __init__(self, ids: Sequence[str]) -> None:
         self.ids, self._numbers = ids, {check: number for number, check in enumerate(ids)}
-        by_trait, by_loss = defaultdict(list), defaultdict(list)
+        by_trait: dict[str, array[int]] = defaultdict(lambda: array("i"))
+        by_loss: dict[tuple[str, str], array[int]] = defaultdict(lambda: array("i"))
         for number, check in enumerate(map(Check.from_id, ids)):
-            by_loss[check.spec.loss].append(number)
+            by_loss[check.implementation, check.spec.loss].append(number)
             for trait in traits(check):
                 by_trait[trait].append(number)
         self._losses = [self._set(numbers) for numbers in by_loss.values()]
@@ -109,12 +111,22 @@ class Population:
 
     def describe(self, ids: Iterable[str], splits: int = 2) -> list[Group]:
         """Groups of these checks, each with its traits. They stay together unless a split fits far better."""
-        groups = self._split(self._set([self._numbers[check] for check in ids]), splits)
+        groups = self._split(self._of(ids), splits)
         return [Group(self._fit(group).traits, self._members(group)) for group in groups]
 
-    def _set(self, numbers: list[int]) -> int:
+    def union(self, one: Group, other: Group) -> Group | None:
+        """The two as one group, unless the traits that they share fit much worse than their own."""
+        first, second = self._of(one.checks), self._of(other.checks)
+        fit = self._fit(first | second)
+        is_tight = fit.matching <= 2 * (self._fit(first).matching + self._fit(second).matching)
+        return Group(fit.traits, one.checks + other.checks) if is_tight else None
+
+    def _of(self, ids: Iterable[str]) -> int:
+        return self._set([self._numbers[check] for check in ids])
+
+    def _set(self, numbers: Sequence[int]) -> int:
         bits = np.zeros(len(self.ids), bool)
-        bits[numbers] = True
+        bits[np.asarray(numbers, int)] = True
         return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
 
     def _members(self, group: int) -> list[str]:

@@ -13,8 +13,9 @@ from parity.report import html, junit, markdown, terminal
 from parity.report import json as as_json
 from parity.report.model import Item, story
 from parity.runs.findings import Finding
+from parity.runs.gate import Gate
 from parity.runs.record import Result, Run
-from parity.tools.check.gate import Gate, decide
+from parity.tools.check.gate import decide
 from parity.worker.blame import where
 from parity.worker.wire import Outcome, Output
 

@@ -88,7 +88,7 @@ def test_a_finding_about_replicas_says_so():
     case = case.but(family="fresh")
     right = Subject(case).expect().whole()
     old, new = (result_of(case, right["value"].exact, right["gradient"].exact + step) for step in (0, 1))
-    (finding,) = grouped([(new.id, classify(old, new))], {new.id: new}, [new.id])
+    (finding,) = grouped([(new.id, classify(old, new))], {old.id: old}, {new.id: new})
     assert finding.summary == "mse, on replicas: wrong numbers"
 
 

@@ -14,13 +14,13 @@ from ...losses import LOSSES
 from ...model.case import Spec, has_labels
 from ...model.formats import FORMATS
 from ...runs.findings import Finding
+from ...runs.gate import Gate
 from ...runs.record import Result, Run
 from ...worker.wire import ABANDONED
 from . import draws, interpreted
 from .adapter import KERNEL
 from .derivatives import Derivatives, derivatives, unchecked
 from .diagnosis import Diagnosis, diagnosed, inherited
-from .gate import Gate
 from .kernel import PADDING, SECOND_BACKWARD, SOFT, Kernel
 from .regression import regression_test
 

@@ -9,9 +9,10 @@ import numpy as np
 from ...adapters import ADAPTERS
 from ...losses import LOSSES
 from ...report.model import Item, Report, wrong_answer
+from ...runs.gate import Gate
 from .checking import Checked
 from .example import Example
-from .gate import Gate, decide
+from .gate import decide
 
 
 def report(checked: Checked, label: str, gate: Gate) -> Report:

@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 from ...adapters import ADAPTERS
 from ...errors import ParityError
 from ...ledger import CAUSES
-from ...report import of_diff, of_run
+from ...report import deciding, of_diff
 from ...report.model import NOT_CHECKED, Report
 from ...runs.changes import symptom
 from ...runs.diff import Diff
 from ...runs.findings import Finding
+from ...runs.gate import Gate
 from ...runs.record import WRONG, Result, Run
 from .planning import Job, PlannedCall
 from .wording import change, counted, fault, on_inputs
@@ -34,8 +35,8 @@ class Answer(NamedTuple):
         return f"{self.planned.call.site}: {self.text}"
 
 
-def of_job_run(job: Job, run: Run) -> Report:
-    report = of_run.report(run)
+def of_job_run(job: Job, run: Run, gate: Gate | None = None) -> Report:
+    report = deciding.of_suite(run, gate or Gate())
     if not run.complete:
         return report
     answers = [_unjudged(planned, {"": run}) or _in_run(planned, run) for planned in job.calls]
@@ -104,13 +105,15 @@ def _in_diff(planned: PlannedCall, diff: Diff) -> Answer:
     """A change that blocks is told first, and then the one on the most usual inputs."""
     findings = {check: finding for finding in diff.findings for check in finding.checks}
     ids = [check.id for check in planned.checks]
-    kinds = {check: findings[check].kind for check in ids if check in findings}
+    kinds = {check: findings[check].kind_of(check) for check in ids if check in findings}
     if "not_comparable" in kinds.values():
         return _not_judged(planned, "its inputs differed")
     if changed := [check for check in kinds if kinds[check] in CHANGES]:
         check = min(changed, key=lambda check: findings[check] not in diff.blocking)
         old, new, finding = diff.before[check], diff.after[check], findings[check]
-        text = f"{change(old, new)}{on_inputs(new)}, {_why_changed(finding)}" + " (accepted)" * bool(finding.accepted)
+        text = f"{change(old, new)}{on_inputs(new)}, {_why_changed(finding, kinds[check])}" + " (accepted)" * bool(
+            finding.accepted
+        )
         return Answer(planned, "changes", text, finding in diff.blocking)
     if error := diff.after[ids[0]].seen.error:
         return _not_judged(planned, f"it raises {error} on ordinary inputs, on both sides")
@@ -120,10 +123,10 @@ def _in_diff(planned: PlannedCall, diff: Diff) -> Answer:
     return Answer(planned, "same", text)
 
 
-def _why_changed(finding: Finding) -> str:
+def _why_changed(finding: Finding, kind: str) -> str:
     if not finding.entry:
         return f"for a reason that the ledger does not know ({finding.cause})"
-    how = {"fixed": "fixes this defect", "regressed": "brings this defect"}.get(finding.kind, "differs in this")
+    how = {"fixed": "fixes this defect", "regressed": "brings this defect"}.get(kind, "differs in this")
     return f"because the upgrade {how}: {finding.explanation.removesuffix('.')}"
 
 

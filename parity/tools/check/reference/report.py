@@ -15,11 +15,12 @@ from ....model.case import Check, Options, Spec
 from ....model.formats import FORMATS
 from ....report.model import Item, Report, wrong_answer
 from ....runs.findings import Finding
+from ....runs.gate import Gate
 from ....runs.record import Result, Run, Seen
 from ....worker.outputs import FORWARD, OTHER_INPUTS, SECOND, is_derivative
 from ....worker.paired.order import FUNCTION
 from ....worker.storage import LAYOUTS
-from ..gate import Gate, decide
+from ..gate import decide
 from . import wording
 from .asked import Asked
 from .checking import Checked, check
