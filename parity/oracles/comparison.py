@@ -1,6 +1,6 @@
 """Decides whether an output passes. Runs, `check`, diffs and `repro` scripts all decide by `usage`.
 
-A script holds the source of `usage` and `passes`, so they need nothing but NumPy and `flags_of`.
+A script holds the source of `usage`, so it needs nothing but NumPy and `flags_of`.
 """
 
 import numpy as np

@@ -22,17 +22,21 @@ from ..model.case import Case, Check
 from ..model.formats import Array
 from ..model.nonfinite import MINUS_INF, NAN, PLUS_INF, flags_of
 from ..model.tangents import tangents
-from ..oracles.comparison import passes, usage
+from ..model.versions import Versions
+from ..oracles.comparison import usage
 from ..oracles.expectation import Expectation, Span
-from ..report.model import printable
-from ..runs.record import WRONG
+from ..report.model import printable, what_to_do
+from ..runs.changes import symptom
+from ..runs.record import WRONG, Result
 from ..worker.outputs import VALUE, gradient_names, gradient_of, product_names
 from ..worker.storage import CONTIGUOUS, layout_of, placement
 from ..worker.wire import UNTENSORED, UPSTREAM
 from .helpers import helpers
+from .telling import is_right, print_digits
 from .trial import Trial
 
 BRIEF = 64  # elements that are written out
+AS_IT_IS: dict[str, Any] = {"drop_whitespace": False, "replace_whitespace": False}
 TEMPLATES = Environment(loader=PackageLoader("parity.report"), trim_blocks=True, keep_trailing_newline=True)
 
 
@@ -59,9 +63,10 @@ def script(pool: Pool, check: Check, seed: int = 0, whole: bool = False) -> str:
         if (layout := layout_of(case.memory, UPSTREAM)) != CONTIGUOUS:
             upstream_place = placement(np.resize(case.upstream, expectation.types[VALUE].shape), layout)
     program = pool.program(name, case.spec, inputs)
-    notes = [CAUSES[entry].summary for entry in result.defects or result.conventions * (result.verdict == "by_design")]
     return TEMPLATES.get_template("repro.py.jinja").render(
-        comments=[check.id, *textwrap.wrap(printable(" ".join([f"{result.verdict}.", *notes])), 110)],
+        comments=[check.id, f"{result.verdict}."],
+        why=_as_literals(_why(result, versions, case.loss)),
+        error=repr(result.seen.error) if result.seen.error else "",
         requirements=json.dumps(versions.pins() + ["autograd"] * (name == "numpy") + ["scipy"] * (name == "keras-jax")),
         adapter=adapter,
         check=check,
@@ -79,6 +84,34 @@ def script(pool: Pool, check: Check, seed: int = 0, whole: bool = False) -> str:
         allowed_bias=bias.allowed_in(case, expectation) if expectation and leans else 0,
         judging=_judging(leans),
     )
+
+
+def _why(result: Result, versions: Versions, loss: str) -> list[str]:
+    """Paragraphs on what the check did when the script was written, which may be run with other releases."""
+    named = [f"{name} {version}" for name, version in versions.items() if name != "numpy" or len(versions) == 1]
+    releases = f"With {', '.join(named)}"
+    if result.verdict == "known_defect":
+        paragraphs = []
+        for entry in (CAUSES[name] for name in result.defects):
+            paragraphs.append(f"Why: {entry.summary} {releases}, this is the known defect {entry.name}.")
+            facts = what_to_do(entry, [loss])
+            paragraphs += [f"{label.capitalize()}: {text}" for label, text in facts if label != "docs"]
+        return paragraphs
+    if result.verdict == "fails":
+        return [f"{releases}, the check fails ({symptom(result)}), and loss-parity knows no cause for that."]
+    if result.verdict == "recorded":
+        does = f"raises {result.seen.error}" if result.seen.error else "returns numbers"
+        return [f"The input is invalid. {releases}, the call {does}."]
+    if result.seen.error:
+        return [f"{releases}, it raises by design.", *(CAUSES[name].summary for name in result.conventions)]
+    return [f"{releases}, the result was right, so look at what differs here: the releases, or the machine."]
+
+
+def _as_literals(paragraphs: list[str]) -> list[str]:
+    """String literals, one for each line, that join to the text. A line break would spoil a remedy that is pasted."""
+    text = "\n".join(map(printable, paragraphs))
+    lines = (line for each in text.splitlines(keepends=True) for line in textwrap.wrap(each, 108, **AS_IT_IS))
+    return [repr(line) for line in lines]
 
 
 def further_code(adapter: Adapter, case: Case) -> str:
@@ -104,8 +137,8 @@ def _input(array: Array, dtype: str, layout: str) -> dict[str, Any]:
 
 
 def _judging(leans: bool) -> str:
-    """The source of the functions by which a run decides."""
-    functions: list[Any] = [flags_of, usage, passes, bias.lean] if leans else [flags_of, usage, passes]
+    """The source of the functions by which a run decides, and of those that tell the outcome."""
+    functions: list[Any] = [flags_of, usage, print_digits, is_right, *[bias.lean] * leans]
     flags = f"PLUS_INF, MINUS_INF, NAN = {PLUS_INF}, {MINUS_INF}, {NAN}\n"
     return "\n\n".join([flags, *map(inspect.getsource, functions)])
 

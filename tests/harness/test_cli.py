@@ -134,7 +134,7 @@ def test_a_repro_stands_alone_and_is_short(pool, need, tmp_path, check, shows):
     (tmp_path / "repro.py").write_text(text := script(pool, check))
     done = subprocess.run([pool.python, "repro.py"], cwd=tmp_path, capture_output=True, text=True)
     assert "import parity" not in text
-    assert "expected" in done.stdout, done.stderr
+    assert ("FAIL: the " if shows else "PASS") in done.stdout + done.stderr and "Traceback" not in done.stderr
     assert (done.returncode, "# known_defect" in text) == (shows, shows)
     assert inspect.getsource(usage) in text
-    assert len(text) < (3800 if shows else 25_000)
+    assert len(text) < (5400 if shows else 26_500)

@@ -181,7 +181,7 @@ def test_a_script_stands_alone(parity, implementation):
     script = parity("repro", f"{implementation}/ctc/not-fitting/log_probs,blank=2/float32/eager/cpu").stdout
     done = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True)
     assert done.returncode == (implementation == "torch"), done.stderr
-    assert "Traceback" not in done.stderr or "AssertionError" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 LOGITS = np.random.default_rng(0).normal(size=(2, 4, 3)).astype(np.float32)

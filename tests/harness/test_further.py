@@ -104,4 +104,4 @@ def test_a_script_takes_the_same_derivatives(pool, need, implementation, kind):
     assert result.verdict == "agrees"
     done = subprocess.run([pool.python, "-c", script(pool, check)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
-    assert all(f"{name}\nexpected" in done.stdout for name in result.seen.types)
+    assert all(f"{name}: right" in done.stdout for name in result.seen.types)
