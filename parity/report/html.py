@@ -1,55 +1,64 @@
 """The report as one page that works offline. It holds counts and findings, so its size does not follow the checks'."""
 
-import math
-from collections import defaultdict
+import re
 
 from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
 
 from ..runs.record import Run
-from .model import QUIET, Report, as_facts, cell_of, lines_of_test, printable, standing
-from .terminal import legend
+from .model import NEW_AND_FAILING, TOLERATED, Report, printable
+from .page.bands import BANDS
+from .page.cards import card
+from .page.tally import tally
 
-LISTED = 30  # checks of each finding
-EDGES = ("0", "≤.001", "≤.01", "≤.1", "≤1", "≤10", "≤1e3", "≤1e6", "more")
-
-
-def _bin(usage: float) -> int:
-    if usage in (0, math.inf):
-        return 0 if usage == 0 else len(EDGES) - 1
-    power = math.ceil(math.log10(usage))
-    return max(power, -3) + 4 if power <= 1 else 6 + (power > 3) + (power > 6)
-
-
-def _histograms(run: Run) -> list[tuple[tuple[str, ...], list[int]]]:
-    """Error over budget, for each implementation, loss, device and dtype."""
-    counts: dict[tuple[str, ...], list[int]] = defaultdict(lambda: [0] * len(EDGES))
-    for result in run.results:
-        if result.verdict != "recorded":
-            check = result.check
-            counts[check.implementation, check.spec.loss, check.device, check.spec.dtype][_bin(result.usage)] += 1
-    return list(counts.items())
+# Each status of a check, with its tone and its meaning. Those that block in a report take the tone "bad" there.
+STATUSES = {
+    "regressed": ("note", "It was right, and is now wrong."),
+    "fails": ("note", "It is wrong, and no known cause explains that."),
+    "changed": ("note", "It behaves in another way than it did."),
+    "lost": ("note", "Only the old side ran it."),
+    NEW_AND_FAILING: ("note", "It is new in loss-parity, and fails."),
+    "accepted": ("note", "An accept file covers it."),
+    TOLERATED: ("note", "Its finding is below the severity that blocks."),
+    "not_comparable": ("note", "The two sides had different inputs."),
+    "known_defect": ("note", "It is wrong, just as a defect in the ledger predicts."),
+    "fixed": ("good", "It was wrong, and is now right."),
+    "drifted": ("good", "Its numbers moved by rounding only."),
+    "gained": ("none", "Only the new side ran it."),
+    "same": ("good", "Both sides did the same, whether that is right or wrong."),
+    "agrees": ("good", "It is within its error budget."),
+    "by_design": ("good", "It follows one of the framework's conventions."),
+    "recorded": ("none", "The input is invalid, so what it does is kept and not judged."),
+}
+SELECTION = ("implementations", "losses", "families", "dtypes", "modes", "devices")
 
 
 def render(report: Report) -> str:
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    findings = [
-        {
-            "finding": item.finding,
-            "standing": standing(item.finding),
-            "facts": as_facts(item),
-            "test": "\n".join(lines_of_test(item)),
-            "cells": sorted(set(map(cell_of, item.finding.checks))),
-            "tone": "bad" if report.blocks(item) else "none" if item.finding.kind in QUIET else "note",
-        }
-        for item in report.items
-    ]
+    templates.filters |= {"prose": _prose, "selection": _selection}
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     verdict, _, versions = printable(report.headline).partition(" · ")
-    return templates.get_template("report.html").render(
-        report=report,
-        verdict=verdict,
-        versions=versions,
-        legend=legend(report),
-        findings=findings,
-        listed=LISTED,
-        plots={"edges": EDGES, "runs": [(label, _histograms(run)) for label, run in report.runs.items()]},
+    statuses = {
+        status: {"tone": "bad" if status in report.blocking else tone, "meaning": meaning}
+        for status, (tone, meaning) in STATUSES.items()
+    }
+    data = tally(report) | {
+        "statuses": statuses,
+        "bands": [band._asdict() for band in BANDS],
+        "isDiff": "new" in report.runs,
+        "isComplete": all(run.complete for run in report.runs.values()),
+    }
+    cards = [card(item, report) for item in report.items]
+    return templates.get_template("page/report.html").render(
+        report=report, verdict=verdict, versions=versions, cards=cards, data=data
     )
+
+
+def _prose(text: str) -> Markup:
+    """Escaped, with what stands between backticks set as code."""
+    parts = re.split(r"`([^`]+)`", printable(text))
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _selection(run: Run) -> str:
+    return "; ".join(f"{name} {', '.join(run.settings[name])}" for name in SELECTION if run.settings.get(name))

@@ -1,0 +1,1 @@
+"""What the HTML report works out for itself."""
