@@ -35,7 +35,7 @@ SELECTION = ("implementations", "losses", "families", "dtypes", "modes", "device
 
 def render(report: Report) -> str:
     templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters |= {"prose": _prose, "selection": _selection}
+    templates.filters["prose"] = _prose
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     verdict, _, versions = printable(report.headline).partition(" · ")
     statuses = {
@@ -50,7 +50,7 @@ def render(report: Report) -> str:
     }
     cards = [card(item, report) for item in report.items]
     return templates.get_template("page/report.html").render(
-        report=report, verdict=verdict, versions=versions, cards=cards, data=data
+        report=report, verdict=verdict, versions=versions, cards=cards, selections=_selections(report), data=data
     )
 
 
@@ -58,6 +58,18 @@ def _prose(text: str) -> Markup:
     """Escaped, with what stands between backticks set as code."""
     parts = re.split(r"`([^`]+)`", printable(text))
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _selections(report: Report) -> list[str]:
+    """Sentences on what the user chose to run. Two sides that chose the same share one."""
+    chosen = {side: _selection(run) for side, run in report.runs.items()}
+    if len(set(chosen.values())) == 1:
+        chosen = {"": chosen.popitem()[1]}
+    return [
+        f"Only these were selected{f' on the {side} side' if side else ''}: {text}."
+        for side, text in chosen.items()
+        if text
+    ]
 
 
 def _selection(run: Run) -> str:

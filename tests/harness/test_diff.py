@@ -345,11 +345,12 @@ def test_the_page_in_a_browser(stored, tmp_path, browser_page):
     page.goto((tmp_path / "diff.html").as_uri())
     assert page.inner_text("h1").startswith("FAIL")
     assert page.locator("img").count() == 0
-    assert page.locator("#plots rect.old").count() and page.locator("#plots rect.new").count()
+    assert page.locator("#plots .old i").count() and page.locator("#plots .new i").count()
     page.click("a[data-loss=mse]")
     assert page.locator(".finding:visible").count() == 0
+    page.go_back()
     page.click("a[data-loss=cross_entropy]")
     page.select_option("select[name=kind]", "regressed")
     assert "<img src=x onerror" in page.locator(".finding:visible").inner_text()
-    assert page.locator(".finding:visible .script").inner_text().startswith("parity repro torch/")
+    assert page.locator(".finding:visible [data-label='write a script']").inner_text().startswith("parity repro torch/")
     assert len(events) == 1  # the request for the page itself

@@ -9,7 +9,7 @@ from .. import commands
 from ..model import QUIET, Item, Report, lines_of_test, printable
 
 LISTED = 8  # checks of each finding
-PROSE = ("problem", "hint", "stock", "old", "new", "right", "error")  # facts of an example that may be sentences
+PROSE = ("problem", "hint", "stock")  # the facts of an example that are sentences
 COMMANDS = {"rerun": "rerun", "script": "write a script"}
 COMMANDS_OF_DIFF = {commands.OLD_SIDE: "run the old side", "rerun": "run the new side", "script": "write a script"}
 

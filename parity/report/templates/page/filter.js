@@ -1,7 +1,7 @@
 // The report's groups of checks and its findings, and which of them a view selects.
 
 const LEFT_OUT = ["unsupported", "not_run"];
-const EXACT_AXES = ["dtype", "mode", "device"]; // so that a search for float16 does not find bfloat16
+const SEVERITIES = ["high", "medium", "low"];
 const spaced = (word) => word.replaceAll("_", " ");
 const distinct = (values) => [...new Set(values)];
 
@@ -18,6 +18,7 @@ const findings = [...document.querySelectorAll(".finding")].map((node) => ({
 const slices = data.columns.slice.values.map((values) => {
   const slice = Object.fromEntries(data.axes.map((axis, i) => [axis, values[i]]));
   const names = data.names[slice.loss];
+  slice.words = [...values, ...values.flatMap((value) => value.split(/[-_]/))];
   slice.text = [...values, names[slice.implementation] ?? ""].join(" ").toLowerCase();
   slice.otherNames = Object.values(names).join(" ").toLowerCase();
   return slice;
@@ -40,8 +41,9 @@ const groups = data.counts.map((count, row) => {
 
 // The things that a word of the search names: slices, findings, and the texts of groups.
 function namedBy(word) {
-  if (EXACT_AXES.some((axis) => slices.some((slice) => slice[axis] === word)))
-    return new Set(slices.filter((slice) => EXACT_AXES.some((axis) => slice[axis] === word)));
+  // The name of a dtype or a loss works like its filter: float16 finds no bfloat16, and no mere mention.
+  if (slices.some((slice) => data.axes.some((axis) => slice[axis] === word)))
+    return new Set(slices.filter((slice) => slice.words.includes(word)));
   const named = [...slices, ...findings].filter((each) => each.text.includes(word));
   named.push(...distinct(groups.map((group) => group.text)).filter((text) => text.includes(word)));
   if (named.length) return new Set(named);

@@ -2,8 +2,9 @@
 
 const DTYPES = ["float64", "float32", "float16", "bfloat16"];
 const FIRST_FINDINGS = 10;
+const MOST_NAMES = 3; // in one cell of a table
 const byId = (id) => document.getElementById(id);
-const number = (count) => count.toLocaleString("en-US");
+const number = new Intl.NumberFormat("en-US").format;
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const total = (some) => some.reduce((sum, group) => sum + group.count, 0);
 const outOf = (count, all, noun) => (count === all ? "" : `${number(count)} of `) + counted(all, noun);
@@ -29,22 +30,23 @@ function byStatus(some) {
     .map(([status, members]) => [status, total(members)]);
 }
 
-function drawCounts(selected, linkTo) {
+function drawCounts(selected) {
   const shown = [...selected.findings.keys()];
   const blocking = shown.filter((finding) => finding.blocks).length;
-  const kinds = [...Map.groupBy(shown, (finding) => finding.kinds.at(-1))].map(([kind, some]) => [kind, some.length]);
+  const graded = SEVERITIES.map((each) => [`${each} severity`, shown.filter((finding) => finding.severity === each).length]);
+  graded.push(["accepted", shown.filter((finding) => finding.kinds.includes("accepted")).length]);
   const ran = (some) => some.filter((group) => !group.isLeftOut);
   const leftOut = (some) => some.filter((group) => group.isLeftOut);
   const boxes = {
-    findings: [outOf(shown.length, findings.length, "finding") + (blocking ? `, ${number(blocking)} blocking` : ""), kinds],
+    findings: [outOf(shown.length, findings.length, "finding") + (blocking ? `, ${number(blocking)} blocking` : ""), graded],
     checks: [outOf(total(ran(selected.groups)), total(ran(groups)), "check"), byStatus(ran(selected.groups))],
     "left-out": [`${outOf(total(leftOut(selected.groups)), total(leftOut(groups)), "check")} left out`, byStatus(leftOut(selected.groups))],
   };
   for (const box of byId("counts").children) {
     const [title, parts] = boxes[box.dataset.section];
-    box.href = linkTo({ at: box.dataset.section });
     box.firstChild.textContent = title;
-    box.lastChild.textContent = parts.map(([word, count]) => `${spaced(word)}\u00a0${number(count)}`).join(" · ");
+    const told = parts.filter(([, count]) => count).map(([word, count]) => `${number(count)} ${spaced(word)}`);
+    box.lastChild.textContent = told.map((part) => part.replaceAll(" ", "\u00a0")).join(", ");
   }
 }
 
@@ -83,6 +85,19 @@ function markOf(some) {
   return { tone, lines: quiet ? [...lines, `✓ ${number(quiet)} ${data.isDiff ? "alike" : "right"}`] : lines };
 }
 
+// A row for each loss, those that block first. If many losses have no check that ran, they share the last.
+function rowsOf(some) {
+  const blocks = (row) => row.groups.some((group) => toneOf(group.status) === "bad");
+  const isIdle = (row) => row.groups.every((group) => group.isLeftOut);
+  const rows = [...Map.groupBy(some, (group) => group.slice.loss)]
+    .map(([loss, members]) => ({ loss, label: [loss], groups: members }))
+    .sort((first, second) => blocks(second) - blocks(first) || first.loss.localeCompare(second.loss));
+  const idle = rows.filter(isIdle);
+  if (idle.length <= MOST_NAMES) return rows;
+  const label = [`${idle.length} losses with no check`, element("small", {}, idle.map((row) => row.loss).join(", "))];
+  return [...rows.filter((row) => !isIdle(row)), { loss: "", label, groups: idle.flatMap((row) => row.groups) }];
+}
+
 function drawMatrix(selected, linkTo) {
   const columnOf = ({ slice }) => `${slice.implementation} ${slice.device}`;
   const used = distinct(selected.groups.filter((group) => !group.isLeftOut).map((group) => group.slice.device));
@@ -90,21 +105,20 @@ function drawMatrix(selected, linkTo) {
   const columns = [...Map.groupBy(shown, columnOf)]
     .map(([name, [{ slice }]]) => ({ name, implementation: slice.implementation, device: slice.device }))
     .sort((first, second) => first.name.localeCompare(second.name));
-  const urgency = (some) => (markOf(some).tone === "bad" ? 0 : some.every((group) => group.isLeftOut) ? 2 : 1);
-  const rows = [...Map.groupBy(shown, (group) => group.slice.loss)]
-    .map(([loss, some]) => ({ loss, cells: Map.groupBy(some, columnOf), urgency: urgency(some) }))
-    .sort((first, second) => first.urgency - second.urgency || first.loss.localeCompare(second.loss));
+  const rows = rowsOf(shown).map((row) => ({ ...row, cells: Map.groupBy(row.groups, columnOf) }));
 
   function cell({ loss, cells }, { name, implementation, device }) {
-    const { tone, lines } = markOf(cells.get(name) ?? []);
-    const href = linkTo({ implementation, loss, device, at: "counts" });
+    const some = cells.get(name) ?? [];
+    const { tone, lines } = markOf(some);
+    const at = some.every((group) => group.isLeftOut) ? "left-out" : "counts";
+    const href = linkTo({ implementation, loss, device, at, open: null });
     const link = element("a", { class: tone, href, tabindex: -1, "data-loss": loss, "data-column": name });
     link.append(...lines.map((line) => element("span", {}, line)));
     return element("td", {}, link);
   }
 
   const names = columns.map((column) => heading("col", `${column.implementation} `, element("small", {}, column.device)));
-  const body = rows.map((row) => element("tr", {}, heading("row", row.loss), ...columns.map((column) => cell(row, column))));
+  const body = rows.map((row) => element("tr", {}, heading("row", ...row.label), ...columns.map((column) => cell(row, column))));
   byId("matrix").replaceChildren(
     element("thead", {}, element("tr", {}, heading("col", "loss"), ...names)),
     element("tbody", {}, ...body),
@@ -125,7 +139,7 @@ function drawLeftOut(selected) {
 
   function named(some, axis, plural) {
     const names = distinct(some.map((group) => group.slice[axis])).sort();
-    return element("td", { title: names.join(", ") }, names.length > 3 ? `${names.length} ${plural}` : names.join(", "));
+    return element("td", { title: names.join(", ") }, names.length > MOST_NAMES ? `${names.length} ${plural}` : names.join(", "));
   }
 
   const body = reasons.map((some) =>

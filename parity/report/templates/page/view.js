@@ -27,7 +27,7 @@ function openIn(view, selected) {
 
 function choicesFor(name) {
   if (name === "kind") return distinct(findings.flatMap((finding) => finding.kinds));
-  if (name === "severity") return ["high", "medium", "low"].filter((each) => findings.some((finding) => finding.severity === each));
+  if (name === "severity") return SEVERITIES.filter((each) => findings.some((finding) => finding.severity === each));
   return distinct(slices.map((slice) => slice[name])).sort();
 }
 
@@ -45,12 +45,17 @@ function drawForm(view) {
   byId("clear").hidden = !FILTERS.some((name) => view.get(name));
 }
 
+function linkSections() {
+  for (const box of byId("counts").children) box.href = linkTo({ at: box.dataset.section });
+}
+
 function draw() {
   const view = currentView();
   const selected = select(view);
   isOpen = openIn(view, selected);
   drawForm(view);
-  drawCounts(selected, linkTo);
+  drawCounts(selected);
+  linkSections();
   drawFindings(selected, view, isOpen);
   drawMatrix(selected, linkTo);
   drawLeftOut(selected);
@@ -119,6 +124,7 @@ for (const finding of findings)
     const open = findings.filter((each) => each.node.open);
     isOpen = (each) => open.includes(each);
     history.replaceState(null, "", linkTo({ open: open.map((each) => each.id).join(".") }));
+    linkSections();
   });
 for (const box of document.querySelectorAll(".copy")) {
   const button = element("button", { type: "button", "aria-label": `Copy: ${box.parentNode.dataset.label}` }, "Copy");
