@@ -44,4 +44,5 @@ class Trial:
 def _finding(result: Result) -> object:
     if result.verdict in WRONG:
         return symptom(result), result.defects, result.usage > 2, result.usage < np.inf
-    return result.verdict, result.conventions
+    # An input of zeros would be right on any release, so an output that is not zero stays so.
+    return result.verdict, result.conventions, [bool(numbers.any()) for numbers in result.sample.values()]
