@@ -72,6 +72,7 @@ def _recount(report: Report) -> None:
         if item.finding.kind == "fails":
             word = "fails" if report.blocks(item) else "accepted" if item.finding.accepted else TOLERATED
             standing = dict.fromkeys(item.finding.checks, word) | standing
+    report.statuses = standing
     for check, word in standing.items():
         report.matrix[cell_of(check)] += Counter({word: 1})
         report.matrix[cell_of(check)] -= Counter(fails=1)

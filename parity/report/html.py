@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from ..runs.record import Run
-from .model import NEW_AND_FAILING, TOLERATED, Report, printable
+from .model import LESS_ACCURATE, NEW_AND_FAILING, TOLERATED, Report, printable
 from .page.bands import BANDS
 from .page.cards import card
 from .page.tally import tally
@@ -17,6 +17,7 @@ STATUSES = {
     "fails": ("note", "It is wrong, and no known cause explains that."),
     "changed": ("note", "It behaves in another way than it did."),
     "lost": ("note", "Only the old side ran it."),
+    LESS_ACCURATE: ("note", "It is within its budget, but markedly further from the exact answer."),
     NEW_AND_FAILING: ("note", "It is new in loss-parity, and fails."),
     "accepted": ("note", "An accept file covers it."),
     TOLERATED: ("note", "Its finding is below the severity that blocks."),

@@ -59,6 +59,8 @@ class Report:
     data: dict[str, Any] = field(default_factory=dict)  # what only the JSON has
     blocking: tuple[str, ...] = ("fails",)  # the words of the matrix for checks that block
     fail_on: Severity = USUAL_BAR  # the least that blocks
+    # By check, its word in the matrix. For one that is not here, that is its verdict, or "same" in a diff.
+    statuses: dict[str, str] = field(default_factory=dict)
 
     @property
     def losses(self) -> list[str]:

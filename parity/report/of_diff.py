@@ -43,7 +43,8 @@ def report(diff: Diff) -> Report:
     }
     headline = f"{_verdict(diff)} · {_versions(diff)}"
     runs = {"old": diff.old, "new": diff.new}
-    return Report(diff.status, headline, matrix, items, runs, notes, data, (*BLOCKING, LESS_ACCURATE), diff.fail_on)
+    blocking = (*BLOCKING, LESS_ACCURATE)
+    return Report(diff.status, headline, matrix, items, runs, notes, data, blocking, diff.fail_on, kinds)
 
 
 def _in_matrix(finding: Finding, check: str, diff: Diff) -> str:

@@ -73,7 +73,10 @@ def test_a_pass_shows_its_findings_in_every_format(capsys):
         assert "fails, medium" in text and "\x1b" not in text and "✗" not in text
         assert "    def test_it():\n    " in text and "        assert a < b  # ``` </pre> [bold]" in text
     page = html.render(report)
-    assert "fails, medium" in page and "def test_it():\n    assert a &lt; b  # ``` &lt;/pre&gt;" in page
+    assert (
+        'data-kind="fails" data-severity="medium"' in page
+        and "def test_it():\n    assert a &lt; b  # ``` &lt;/pre&gt;" in page
+    )
     (finding,) = json.loads(as_json.render(report))["findings"]
     assert (finding["severity"], finding["test"]) == ("medium", TEST)
 

@@ -88,7 +88,8 @@ def shown(page):
 
 
 def test_the_tally_agrees_with_the_matrix(assorted, tmp_path):
-    for report in (assorted, of_diff.report(upgrade()), of_diff.report(accepted_upgrade(tmp_path))):
+    tolerant = of_diff.report(replace(upgrade(), fail_on="high"))
+    for report in (assorted, tolerant, of_diff.report(upgrade()), of_diff.report(accepted_upgrade(tmp_path))):
         data, totals = tally(report), Counter()
         statuses = data["columns"]["status"]
         for index, count in zip(statuses["indices"], data["counts"], strict=True):

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ...adapters import ADAPTERS
 from ...runs.coverage import calls
-from ...runs.record import Gap, Result
-from ..model import NEW_AND_FAILING, TOLERATED, Report, printable
+from ...runs.record import Gap
+from ..model import Report, printable
 from .bands import band_of
 
 
@@ -56,25 +56,12 @@ def _groups(report: Report) -> Iterator[Group]:
     *earlier, run = report.runs.values()
     old = {result.id: result for each in earlier for result in each.results}
     for result in run.results:
-        held, old_band = findings.get(result.id, ()), band_of(old.pop(result.id, None))
-        yield Group(Slice.of(result.id), _status(report, held, result), held, band_of(result), old_band)
+        status = report.statuses.get(result.id, "same" if earlier else result.verdict)
+        old_band = band_of(old.pop(result.id, None))
+        yield Group(Slice.of(result.id), status, findings.get(result.id, ()), band_of(result), old_band)
     for check, result in old.items():
-        if held := findings.get(check, ()):  # the others are no longer made, which a note tells
-            yield Group(Slice.of(check), _status(report, held, result), held, None, band_of(result))
-
-
-def _status(report: Report, findings: tuple[int, ...], result: Result) -> str:
-    """What the report's matrix counts a check as. Of its findings, one that blocks decides."""
-    is_diff = "new" in report.runs
-    if not findings or not (is_diff or result.verdict == "fails"):
-        return "same" if is_diff else result.verdict
-    items = [report.items[index] for index in findings]
-    item = next(filter(report.blocks, items), items[0])
-    if item.finding.accepted:
-        return "accepted"
-    if item.finding.kind in report.blocking and not report.blocks(item):
-        return TOLERATED
-    return NEW_AND_FAILING if (item.finding.kind, result.verdict) == ("gained", "fails") else item.finding.kind
+        if check in report.statuses:  # the others are no longer made, which a note tells
+            yield Group(Slice.of(check), report.statuses[check], findings.get(check, ()), None, band_of(result))
 
 
 def _left_out(report: Report) -> Counter[Group]:
