@@ -14,7 +14,7 @@ from ..execution.plan import Selection, read_check, read_shard
 from ..execution.pool import Pool
 from ..execution.suite import run_check, run_suite
 from ..report import of_diff
-from ..runs import file, pins
+from ..runs import file, pair, pins
 from ..runs.diff import compare
 from ..runs.record import Run
 from .arguments import SELECT
@@ -109,7 +109,7 @@ def report(arguments: Namespace) -> int:
 
 def diff(arguments: Namespace) -> int:
     gate = gate_of(arguments, arguments.old, arguments.new)
-    return publish(of_diff.report(compare(file.load(arguments.old), file.load(arguments.new)).through(gate)), arguments)
+    return publish(of_diff.report(compare(*pair.load(arguments.old, arguments.new)).through(gate)), arguments)
 
 
 def upgrade(arguments: Namespace) -> int:

@@ -22,9 +22,12 @@ def render(report: Report) -> str:
         lines += [*(f"| {' | '.join(map(escaped, row))} |" for row in rows), ""]
     lines += [escaped(legend(report)), "", *(f"- {escaped(note)[:500]}" for note in report.notes[:30]), ""]
     size, folded = sum(map(len, lines)) + len(lines), False
+    # Fixes come first, and must not take the room of what blocks.
+    is_crowded = size + sum(len(_in_full(item)) for item in report.items if not item.finding.is_quiet) > LIMIT
     for number, item in enumerate(report.items):
         quiet = item.finding.is_quiet
-        block = f"- {escaped(title(item))}" if quiet else _in_full(item)
+        is_short = quiet or (is_crowded and not report.blocks(item))
+        block = f"- {escaped(title(item))}" + "\n" * (not quiet) if is_short else _in_full(item)
         if (size := size + len(block) + 1) > LIMIT:
             lines += ["", f"{len(report.items) - number} more findings are in the HTML and JSON reports."]
             break

@@ -1,6 +1,7 @@
 """The report of a diff."""
 
 from collections import Counter
+from itertools import chain
 
 from ..runs.accept import told_as_stale
 from ..runs.changes import BLOCKING, KINDS
@@ -14,7 +15,7 @@ def report(diff: Diff) -> Report:
     kinds = {check: _in_matrix(each, check, diff) for each in diff.findings for check in each.checks}
     kinds |= dict.fromkeys(_new_and_failing(diff), NEW_AND_FAILING)
     matrix = new_matrix()
-    for check in diff.before | diff.after:
+    for check in chain(diff.before, (check for check in diff.after if check not in diff.before)):
         matrix[cell_of(check)][kinds.get(check, "same")] += 1
     items = [
         Item(

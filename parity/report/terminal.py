@@ -14,7 +14,8 @@ from .model import Item, Report, as_facts, lines_of_test, printable, title
 
 STYLES = {"bad": "bold red", "note": "yellow", "good": "green", "none": "dim"}
 MOST = 25  # findings, unless all are asked for
-SCREEN = 48  # lines
+SCREEN, LEAST_ROOM = 48, 30  # lines in all, and for the findings however tall the rest is
+MOST_ROWS = 12  # of a diff's matrix, beyond which the losses that did not change are left out
 # For the changes that block and for the others, from most to least.
 DETAILS = (
     (Detail.CHECK, Detail.CAUSE),
@@ -32,13 +33,17 @@ def show(report: Report, verbose: bool = False) -> None:
     headline = Text(printable(report.headline), "bold green" if report.status == 0 else "bold red")
     loud = [item for item in report.items if not item.finding.is_quiet]
     shown = loud if verbose else _most_pressing(loud, report)
-    matrix = list(_matrix(report, console.width))
+    is_abridged = "new" in report.runs and not verbose
+    losses = _changed_losses(report) if is_abridged and len(report.losses) > MOST_ROWS else report.losses
+    matrix = list(_matrix(report, losses, console.width))
     notes = [Text(printable(line)) for line in (legend(report), *report.notes)]
+    if unchanged := len(report.losses) - len(losses):
+        notes.insert(0, Text(f"Losses with no change to show: {unchanged}. --verbose lists them."))
     if len(shown) < len(loud):
         notes.insert(0, Text(f"... and {len(loud) - len(shown)} more findings, which --verbose and --html list"))
     findings = list(_at_length(shown, report))
-    room = SCREEN - _height([headline, *matrix, *notes])
-    if "new" in report.runs and not verbose and len(shown) > 1 and _height(findings) > room:
+    room = max(SCREEN - _height([headline, *matrix, *notes]), LEAST_ROOM)
+    if is_abridged and len(shown) > 1 and _height(findings) > room:
         attempts = (list(_in_brief(shown, report, *details)) for details in DETAILS)
         findings = next(
             (each for each in attempts if _height(each) <= room), list(_in_brief(shown, report, *DETAILS[-1]))
@@ -51,6 +56,11 @@ def _most_pressing(items: list[Item], report: Report) -> list[Item]:
     """In their order. Fixes come first in it, but must not crowd out what blocks."""
     places = sorted(range(len(items)), key=lambda place: not report.blocks(items[place]))
     return [items[place] for place in sorted(places[:MOST])]
+
+
+def _changed_losses(report: Report) -> list[str]:
+    tones = {(loss, report.cell(loss, column).tone) for loss in report.losses for column in report.columns}
+    return sorted({loss for loss, tone in tones if tone in ("bad", "note")})
 
 
 def _height(lines: Iterable[Text]) -> int:
@@ -79,13 +89,13 @@ def _in_brief(items: list[Item], report: Report, of_blocking: Detail, of_others:
     yield Text(ABRIDGED, "dim")
 
 
-def _matrix(report: Report, width: int) -> Iterator[Text]:
-    for device in sorted({column.device for column in report.columns}):
+def _matrix(report: Report, losses: list[str], width: int) -> Iterator[Text]:
+    for device in sorted({column.device for column in report.columns}) if losses else ():
         columns = [column for column in report.columns if column.device == device]
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0), show_edge=False)
         for heading in (device, *(column.implementation for column in columns)):
             table.add_column(Text(printable(heading)))
-        for loss in report.losses:
+        for loss in losses:
             cells = (report.cell(loss, column) for column in columns)
             table.add_row(Text(printable(loss)), *(Text(mark.text, STYLES[mark.tone]) for mark in cells))
         yield Text()

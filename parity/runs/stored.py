@@ -177,11 +177,11 @@ def run_of(document: Document) -> Run:
     msgspec.convert(document.environment, _Environment)
     msgspec.convert(document.settings, _Settings)
     gaps = {Gap._make(getattr(gap, name) for name in Gap._fields): gap.checks for gap in document.gaps}
-    results = list(map(_result, document.checks))
+    results = list(map(result_of, document.checks))
     return Run(document.settings, document.environment, results, Counter(gaps), document.complete)
 
 
-def _result(check: StoredCheck) -> Result:
+def result_of(check: StoredCheck) -> Result:
     types = {name: ArrayType(each.shape, each.dtype) for name, each in check.outputs.items()}
     result = Result(
         id=check.id,

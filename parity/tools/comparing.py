@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import ParityError
 from ..report import of_diff
 from ..report.model import Report, story
-from ..runs import file
+from ..runs import pair
 from ..runs.diff import compare
 from ..runs.findings import Finding
 from ..runs.gate import Gate
@@ -49,7 +49,7 @@ def diff(
     Raises ParityError if the comparison shows too little to pass.
     """
     gate = Gate(fail_on, Path(accept) if accept else None, Path(write_accept) if write_accept else None, reason)
-    difference = compare(file.load(Path(old)), file.load(Path(new))).through(gate)
+    difference = compare(*pair.load(Path(old), Path(new))).through(gate)
     report = of_diff.report(difference)
     if report.status == 2:
         raise ParityError(report.headline)

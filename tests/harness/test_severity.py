@@ -1,5 +1,6 @@
 """Severity, one finding for one cause, and what a gate lets pass. The faults are planted in right answers."""
 
+import gzip
 import json
 import re
 import shlex
@@ -20,8 +21,9 @@ from parity.judging.subject import Subject
 from parity.ledger import CAUSES
 from parity.model.case import Check
 from parity.model.versions import NEWEST
-from parity.report import change_example, of_diff, of_run
-from parity.runs import baseline, file, findings
+from parity.report import change_example, markdown, of_diff, of_run, terminal
+from parity.report import json as as_json
+from parity.runs import baseline, file, findings, pair
 from parity.runs.diff import compare
 from parity.runs.gate import Gate
 from parity.runs.grading import ROUNDING_DEFECTS
@@ -228,6 +230,38 @@ def test_a_real_upgrade_reads_in_one_screen(command):
     assert all(each["example"].get("old") != each["example"]["new"] for each in changes if each["kind"] != "drifted")
     assert "fixed, high" in "".join(ElementTree.parse("d.xml").getroot().itertext())
     assert command("diff", KERAS_OLD, KERAS_NEW, "--verbose")[1].count("parity run --check") > len(causes)
+
+
+def test_a_diff_leaves_out_the_rows_of_many_unchanged_losses(capsys):
+    steady = [answer(name())._replace(id=name(loss=f"loss{number}")) for number in range(20)]
+    report = of_diff.report(compare(run_of(*steady, answer(name())), run_of(*steady, answer(name(), **DOUBLED))))
+    for verbose in (False, True):
+        terminal.show(report, verbose)
+        text = capsys.readouterr().out
+        assert ("loss19" in text, "✗ 1 regressed" in text) == (verbose, True)
+
+
+def test_fixes_do_not_crowd_what_blocks_out_of_a_comment(monkeypatch):
+    report = of_diff.report(compare(*pair.load(KERAS_OLD, KERAS_NEW)))
+    monkeypatch.setattr(markdown, "LIMIT", len(markdown.render(report)) * 3 // 4)
+    text = markdown.render(report)
+    assert all(item.commands["rerun"] in text for item in report.items if report.blocks(item))
+
+
+def test_two_files_that_are_read_together_give_the_same_report(monkeypatch, tmp_path):
+    def reported(runs):
+        return as_json.render(of_diff.report(compare(*runs)))
+
+    monkeypatch.setattr(pair, "BLOCK", 5000)
+    runs, expected = pair.load(KERAS_OLD, KERAS_NEW), reported(map(file.load, (KERAS_OLD, KERAS_NEW)))
+    assert reported(runs) == expected
+    assert {id(result) for result in runs[0].results} & {id(result) for result in runs[1].results}
+    text = gzip.decompress(KERAS_NEW.read_bytes())
+    (other := tmp_path / "other.run").write_bytes(gzip.compress(json.dumps(json.loads(text)).encode(), 1))
+    assert reported(pair.load(KERAS_OLD, other)) == expected
+    other.write_bytes(KERAS_NEW.read_bytes()[:-5])
+    with pytest.raises(api.ParityError, match="truncated"):
+        pair.load(KERAS_OLD, other)
 
 
 def test_accepted_changes_stay_accepted_at_the_next_release(tmp_path):
