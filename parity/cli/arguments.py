@@ -138,7 +138,29 @@ def parser() -> ArgumentParser:
     explain.add_argument("--no-verify", action="store_true", help="do not run the installed frameworks")
     explain.add_argument("--python", metavar="PATH", help="the interpreter that has the frameworks")
     explain.add_argument("--json", type=Path, metavar="FILE")
+    _translate(command("translate", "write a stock loss call for another framework, and verify it"))
+    _differences(command("differences", "search the known differences of the installed frameworks"))
     return top
+
+
+def _translate(command: ArgumentParser) -> None:
+    command.add_argument("call", metavar="CALL", help="such as 'torch.nn.CrossEntropyLoss(weight=w)'; never evaluated")
+    command.add_argument("--to", required=True, metavar="torch|keras|optax")
+    command.add_argument("--soft-targets", action="store_true", help="torch's cross-entropy gets probabilities")
+    purpose = "Keras's: tensorflow, jax or torch (default: KERAS_BACKEND, or the first that is installed)"
+    command.add_argument("--backend", default="", metavar="NAME", help=purpose)
+    command.add_argument("--no-verify", action="store_true", help="do not run the installed frameworks")
+    command.add_argument("--python", metavar="PATH", help="the interpreter that has the frameworks")
+
+
+def _differences(command: ArgumentParser) -> None:
+    purpose = "words that an entry must have, or a stock loss's name; an entry's name shows it in full"
+    command.add_argument("words", nargs="*", metavar="WORD", help=purpose)
+    for name in ("impl", "loss", "dtype"):
+        command.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=SELECT[name])
+    command.add_argument("--all-releases", action="store_true", help="not only the installed ones")
+    command.add_argument("--run", action="store_true", help="with an entry's name: show each framework's answer")
+    command.add_argument("--python", metavar="PATH", help="the interpreter that has the frameworks")
 
 
 def _select(command: ArgumentParser) -> None:

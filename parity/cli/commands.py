@@ -165,6 +165,18 @@ def check(arguments: Namespace) -> int:
     return publish(checked(arguments, partial(_selection, arguments)), arguments)
 
 
+def translate(arguments: Namespace) -> int:
+    from .porting import translated
+
+    return translated(arguments)
+
+
+def differences(arguments: Namespace) -> int:
+    from .porting import searched
+
+    return searched(arguments)
+
+
 def explain(arguments: Namespace) -> int:
     from ..tools.explain import reading
     from ..tools.explain.batch import batch, further_roles

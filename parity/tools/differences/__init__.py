@@ -1,0 +1,1 @@
+"""`parity differences`: the ledger, searched for the installed releases."""

@@ -1,0 +1,142 @@
+"""Finds the conventions and defects that concern some words, implementations, losses and dtypes."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ...adapters import ADAPTERS
+from ...cases import space
+from ...cases.build import build
+from ...cases.draft import kind_of
+from ...errors import require_known
+from ...execution.profiles import takes
+from ...ledger import CONVENTIONS, DEFECTS
+from ...ledger.cause import KERAS, Cause
+from ...losses import LOSSES
+from ...model.case import Case, Options, Spec, has_labels
+from ...model.formats import FORMATS
+from ...model.versions import NEWEST, Versions
+from ..check import stock
+
+ENTRIES = CONVENTIONS + DEFECTS
+_PROBED = ("ordinary", "zeros", "saturated", "extreme", "certain", "masked", "plus-inf", "nan", "offset+1e4", "no-rows")
+
+
+class Query(NamedTuple):
+    """An entry must have every word, and one of each other kind that is given."""
+
+    words: tuple[str, ...] = ()
+    implementations: tuple[str, ...] = ()
+    losses: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+
+    def validate(self) -> None:
+        require_known("implementation", self.implementations, [*ADAPTERS, "keras"])
+        require_known("loss", self.losses, LOSSES)
+        require_known("dtype", self.dtypes, FORMATS)
+
+
+def implementations_named(names: tuple[str, ...]) -> list[str]:
+    """`keras` stands for its three backends."""
+    return list(dict.fromkeys(each for name in names for each in (KERAS if name == "keras" else [name])))
+
+
+def search(query: Query, versions: Versions | None) -> list[Cause]:
+    """Without versions, those of every release."""
+    wanted = implementations_named(query.implementations)
+    words = [word for each in query.words for word in each.split()]
+
+    def fits(entry: Cause) -> bool:
+        names = [name for name in entry.implementations if name in (wanted or ADAPTERS)]
+        if not names or not (versions is None or versions.meet(*entry.versions)):
+            return False
+        if not all(_has_word(entry, word, names) for word in words):
+            return False
+        pairs = product(query.losses or [entry.example.loss], query.dtypes or [entry.example.dtype])
+        return any(_concerns(entry, loss, dtype, names) for loss, dtype in pairs)
+
+    return list(filter(fits, ENTRIES))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[-_]", " ", text.lower())
+
+
+def _has_word(entry: Cause, word: str, implementations: list[str]) -> bool:
+    """The name of a stock function finds the entries that concern it."""
+    said = [entry.name, entry.kind.value, entry.summary, entry.advice, entry.example.loss, *entry.implementations]
+    if _plain(word) in _plain("\n".join(said)):
+        return True
+    return any(
+        _concerns(
+            entry, each.loss, entry.example.dtype, [name for name in implementations if name in each.implementations]
+        )
+        for each in _stocks_named(word)
+    )
+
+
+@cache
+def _stocks_named(word: str) -> list[stock.Stock]:
+    ending = "." + re.sub(r"^f\.", "functional.", word.lower()).removeprefix("tf.")
+    return [each for name in stock.names() if f".{name.lower()}".endswith(ending) for each in stock.stocks(name)]
+
+
+def _concerns(entry: Cause, loss: str, dtype: str, implementations: list[str]) -> bool:
+    """An entry has a condition and no list of losses, so the condition is tried on cases that are like its example."""
+    adapters = [ADAPTERS[name] for name in implementations if loss in ADAPTERS[name].table]
+    if (loss, dtype) == (entry.example.loss, entry.example.dtype):
+        return bool(implementations)
+    with np.errstate(all="ignore"):
+        for options in _like(entry.example, loss) if adapters else ():
+            spec = Spec(loss, "", options, dtype)
+            is_possible = any(not adapter.unsupported(spec, NEWEST) for adapter in adapters)
+            is_example = (loss, options) == (entry.example.loss, entry.example.options)
+            if (is_possible or is_example) and any(entry.when(case.head) for case in _cases(entry.example, spec)):
+                return True
+    return False
+
+
+def _like(example: Case, loss: str) -> Iterator[Options]:
+    """The example's options, as far as the loss has them, in each of its forms."""
+    if loss == example.loss:
+        yield example.options
+    if example.spec.trains:
+        return
+    shared = {name: value for name, value in example.options.items() if value in space.values(loss, name)}
+    targets = space.factors(loss).get("target", ["hard"])
+    for form, target, entry in product(LOSSES[loss].forms, targets, dict.fromkeys([example.options.entry, "function"])):
+        options = space.plainest(loss).but(**shared).but(form=form, target=target, entry=entry)
+        options = options.but(reduction="none") if entry != example.options.entry else options
+        if space.coherent(loss, options):
+            yield options
+
+
+def _cases(example: Case, spec: Spec) -> Iterator[Case]:
+    """The example's own numbers, if the loss can take them, and then some families'."""
+    if (spec.loss == example.loss and spec.options == example.options) or _takes_the_same_inputs(example, spec):
+        floats = {name: array for name, array in example.inputs.items() if array.dtype.kind == "f"}
+        rounded = {name: FORMATS[spec.dtype].round(array) for name, array in floats.items()}
+        yield example._replace(
+            loss=spec.loss, options=spec.options, dtype=spec.dtype, inputs={**example.inputs, **rounded}
+        )
+    if not example.spec.trains:
+        yield from _probes(spec)
+
+
+def _takes_the_same_inputs(example: Case, spec: Spec) -> bool:
+    def inputs(loss: str, options: Options) -> tuple[object, ...]:
+        shaping = options.layout, options.weights, options.pos_weight, options.column, options.variances
+        return LOSSES[loss].inputs, kind_of(loss, options), has_labels(loss, options), shaping
+
+    is_simple = not any(LOSSES[loss].axes for loss in (example.loss, spec.loss))
+    has_them = not any(map(spec.options.get, LOSSES[spec.loss].optional))
+    return is_simple and has_them and inputs(example.loss, example.options) == inputs(spec.loss, spec.options)
+
+
+@cache
+def _probes(spec: Spec) -> list[Case]:
+    return [build(spec._replace(family=name)) for name in _PROBED if takes(name, spec.loss, spec.options, spec.dtype)]
