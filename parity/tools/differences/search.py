@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...adapters import ADAPTERS
-from ...cases import space
+from ...cases import loops, space
 from ...cases.build import build
-from ...cases.draft import kind_of
 from ...errors import require_known
 from ...execution.profiles import takes
 from ...ledger import CONVENTIONS, DEFECTS
@@ -105,12 +104,16 @@ def _like(example: Case, loss: str) -> Iterator[Options]:
     if loss == example.loss:
         yield example.options
     if example.spec.trains:
+        yield from [example.options.but(form=next(iter(LOSSES[loss].forms)))] * (loss in loops.COLUMNS)
         return
     shared = {name: value for name, value in example.options.items() if value in space.values(loss, name)}
     targets = space.factors(loss).get("target", ["hard"])
-    for form, target, entry in product(LOSSES[loss].forms, targets, dict.fromkeys([example.options.entry, "function"])):
-        options = space.plainest(loss).but(**shared).but(form=form, target=target, entry=entry)
-        options = options.but(reduction="none") if entry != example.options.entry else options
+    as_function = {"entry": "function"}
+    calls = [{}, as_function, as_function | {"reduction": "none"}]
+    calls += [as_function | {"weights": "element"}] * ("element" in space.values(loss, "weights") and "weight" in example.inputs)
+    calls += [as_function | {name: edges[-1]} for name, edges in LOSSES[loss].edges.items() if example.options.typed != "usual"]
+    for form, target, call in product(LOSSES[loss].forms, targets, calls):
+        options = space.plainest(loss).but(**shared).but(form=form, target=target, **call)
         if space.coherent(loss, options):
             yield options
 
@@ -130,7 +133,7 @@ def _cases(example: Case, spec: Spec) -> Iterator[Case]:
 def _takes_the_same_inputs(example: Case, spec: Spec) -> bool:
     def inputs(loss: str, options: Options) -> tuple[object, ...]:
         shaping = options.layout, options.weights, options.pos_weight, options.column, options.variances
-        return LOSSES[loss].inputs, kind_of(loss, options), has_labels(loss, options), shaping
+        return LOSSES[loss].inputs, has_labels(loss, options), shaping
 
     is_simple = not any(LOSSES[loss].axes for loss in (example.loss, spec.loss))
     has_them = not any(map(spec.options.get, LOSSES[spec.loss].optional))

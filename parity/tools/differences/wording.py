@@ -22,7 +22,7 @@ def scope(entry: Cause) -> str:
     return "; ".join(filter(None, [", ".join(names), ", ".join(entry.versions), *limits]))
 
 
-def _title(entry: Cause) -> str:
+def title(entry: Cause) -> str:
     return f"{entry.name} ({'by design' if entry.kind is Kind.CONVENTION else 'defect'}: {scope(entry)})"
 
 
@@ -34,7 +34,7 @@ def _purpose(entry: Cause) -> str:
 def listing(entries: list[Cause], versions: Versions | None) -> str:
     lines = []
     for entry in entries:
-        lines += [_title(entry), f"  {entry.summary}"]
+        lines += [title(entry), f"  {entry.summary}"]
         if entry.remedy:
             code = f"see `parity differences {entry.name}`" if "\n" in entry.remedy.code else entry.remedy.code
             lines.append(f"  {_purpose(entry)}, for its example of {entry.example.loss}: {code}")
@@ -63,7 +63,7 @@ def in_full(entry: Cause, versions: Versions, answers: list[str]) -> str:
     conditions += [f"the inputs stored {case.memory}"] * (case.memory != "contiguous")
     seen = seen_range(entry)
     paragraphs = [
-        _title(entry),
+        title(entry),
         entry.summary + f" It was seen on {seen}." * bool(seen),
         "" if versions.meet(*entry.versions) else f"It does not apply to {_releases(versions)}.",
         f"The example, eagerly on the CPU:\n\n{_fenced(programs.of_example(entry))}",

@@ -13,7 +13,8 @@ def ctc(code: Writer) -> str:
         raise ParityError(f"cannot translate log_epsilon: {code.to}'s CTC has no such setting")
     frame_axis = 1 if meaning.options.form == "logits" else 0
     frames, labels = _lengths(code)
-    blank = code.option("blank", 0)
+    if (blank := code.option("blank", 0)) == "-1":
+        blank = code.let("blank", f"{code.x}.shape[-1] - 1")
     if code.to == "torch":
         scores = f"{ops.moved(code.x, frame_axis, 0)}.log_softmax(-1)"
         return code.reduced(code.torch_terms("ctc_loss", scores, y, frames, labels, blank=blank))

@@ -21,7 +21,7 @@ def over_classes(code: Writer) -> str:
 
 
 def _clipped(code: Writer, probabilities: str) -> str:
-    return code.ops.call("clip", probabilities, KERAS_EPSILON, f"1 - {KERAS_EPSILON}")
+    return code.clipped(probabilities, f"1 - {KERAS_EPSILON}")
 
 
 def _of_distributions(code: Writer, scores: str, target: str, normalises: bool) -> str:
@@ -57,6 +57,7 @@ def _labels_in_torch(code: Writer, scores: str, normalises: bool) -> str:
     function = "cross_entropy" if normalises else "nll_loss"
     keywords = {"ignore_index": ignore != "-100" and ignore, "label_smoothing": normalises and smoothing}
     if smoothing and not normalises:
+        scores = code.let("classes_second", scores)
         picked = code.let("picked", code.torch_terms(function, scores, code.y, **keywords))
         return code.reduced(f"(1 - {smoothing}) * {picked} - {smoothing} * {scores}.mean(1)", _kept(code))
     if ignore and (code.weight or code.reduction.endswith("mean")):
@@ -101,7 +102,8 @@ def _keras_class(code: Writer, scores: str) -> str:
         reduction=reduction != "mean" and repr(reduction),
     )
     loss = code.let("loss_fn", written("keras.losses.SparseCategoricalCrossentropy", (), settings))
-    classes = code.ops.call("where", f"{code.y} == {code.option('ignore')}", 0, code.y)
+    ignore = code.option("ignore", 0)
+    classes = code.ops.call("where", f"{code.y} == {ignore}", 0, code.y) if ignore else code.y
     by_row = code.weight and code.let("row_weight", code.ops.call("take", code.weight, classes))
     return written(loss, (code.y, scores), those_set(sample_weight=by_row))
 
@@ -165,7 +167,7 @@ def kl_divergence(code: Writer) -> str:
     meaning, ops, x, y = code.meaning, code.ops, code.x, code.y
     has_logarithms = meaning.options.target == "log"
     if code.from_keras:  # which takes probabilities, and clips both sides
-        x = code.let("log_probs", ops.call("log", ops.call("clip", x, KERAS_EPSILON, 1)))
+        x = code.let("log_probs", ops.call("log", code.clipped(x, "1")))
         y = code.let("clipped", ops.call("clip", y, KERAS_EPSILON, 1))
     by_element = meaning.framework == "torch"
     if code.to == "optax":

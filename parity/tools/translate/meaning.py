@@ -161,8 +161,7 @@ class _Reader:
         """Returns the value with which it is verified."""
         meaning, value = self.meaning, _literal(node)
         if value is _NOT_LITERAL:
-            usual = (each for each in space.values(meaning.loss, option) if each and each != -100)
-            value = -1 if option == "ignore" else next(usual)
+            value = -1 if option == "ignore" else max(filter(None, space.factors(meaning.loss)[option]))
             meaning.symbols[option] = self._symbol(node, keyword)._replace(tried=value)
         elif type(value) not in ((int,) if option in _WHOLE else (int, float)) or not abs(value) < 2**31:
             kind = "a whole number" if option in _WHOLE else "a number"
@@ -227,7 +226,9 @@ class _Reader:
         parsed, function = self.parsed, self.parsed.name
         if parsed.constructor:
             function = called(function, parsed.constructor, list(SIGNATURES[parsed.name].parameters))
-        code = called(function, parsed.call, list(parsed.call_signature.parameters))
+        parameters = list(parsed.call_signature.parameters)
+        call = parsed.call if parsed.call.given else Arguments({}, len(parameters) - len(self.defaults.keys() & parameters))
+        code = called(function, call, parameters)
         if not (outer := self.meaning.outer):
             return code
         reducer = {"keras": f"keras.ops.{outer}", "tf": f"tf.reduce_{outer}"}.get(self.meaning.framework)
@@ -260,7 +261,7 @@ class _Reader:
 
 
 _NOT_LITERAL = object()
-_LEAST = {"ignore": -math.inf, "log_zero": -math.inf, "margin": -math.inf, "p": 1}  # otherwise 0
+_LEAST = {"ignore": -math.inf, "log_zero": -math.inf, "margin": -math.inf, "p": 1, "blank": -1}  # otherwise 0
 _MOST = {"smoothing": 1, "log_zero": 0, "blank": 4096}
 
 

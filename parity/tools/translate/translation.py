@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...adapters import ADAPTERS
+from ...cases.draft import FAMILIES
 from ...errors import ParityError, require_known
 from ...execution.pool import Pool
 from ...ledger.seen import PACKAGES
 from ...losses import LOSSES
 from ...model.versions import NEWEST, Versions
 from ..differences.search import Query, search
+from ..differences.wording import title
 from .dialects import DIALECTS
 from .formulas import FORMULAS
 from .meaning import Meaning, meaning_of
@@ -21,7 +23,8 @@ from .verifying import DTYPE, ORDINARY, Difference, Verification, cases_of, veri
 from .writer import Writer
 
 BACKENDS = ("tensorflow", "jax", "torch")  # Keras's default first
-WIDTH = 116
+WIDTH = 120
+NAMED = 4  # entries of the ledger
 
 
 @dataclass
@@ -41,7 +44,7 @@ class Translation:
 
 def _comments(paragraphs: list[str]) -> str:
     def wrapped(text: str) -> list[str]:
-        indent = "#   " if text.startswith("- ") else "# "
+        indent = "#   " if text.startswith(("- ", "  ")) else "# "
         return textwrap.wrap(text, WIDTH, initial_indent="# ", subsequent_indent=indent, break_on_hyphens=False)
 
     return "\n".join(line for paragraph in paragraphs for line in wrapped(paragraph))
@@ -151,9 +154,14 @@ def _findings(verification: Verification, meaning: Meaning, releases: list[str])
     for difference in differences:
         groups[difference.causes or difference.seen].append(difference)
     for first, *others in groups.values():
-        likewise = f" (also {', '.join(each.family for each in others)})" * bool(others)
-        causes = "".join(f" {cause.name}: {cause.summary}" for cause in first.causes)
-        yield f"- {first.family}{likewise}: {first.seen}.{causes}"
+        yield f"- {', '.join(each.family for each in (first, *others))}"
+        yield f"  {_described(first.family)} {first.seen[0].upper()}{first.seen[1:].removesuffix('.')}."
+        yield from (f"  {title(cause)}. {cause.summary}" for cause in first.causes)
+
+
+def _described(family: str) -> str:
+    fill = FAMILIES[family].fill
+    return str(getattr(fill, "func", fill).__doc__ or "")
 
 
 def _from_ledger(pool: Pool, meaning: Meaning, sides: tuple[str, str]) -> Iterator[str]:
@@ -165,7 +173,7 @@ def _from_ledger(pool: Pool, meaning: Meaning, sides: tuple[str, str]) -> Iterat
         for entry in found
         if entry.example.dtype != DTYPE or "eager" not in entry.modes or "cpu" not in entry.devices
     ]
-    if unrun:
-        yield f"Other dtypes, compiled code and GPUs were not run. For those, the ledger has {', '.join(unrun)}."
+    named = ", ".join(unrun[:NAMED]) + f" and {len(unrun) - NAMED} more" * (len(unrun) > NAMED)
+    yield "Other dtypes, compiled code and GPUs were not run." + f" For those, the ledger has {named}." * bool(unrun)
     if found:
-        yield f"More: parity differences --impl {sides[0]} --impl {sides[1]} --loss {meaning.loss}"
+        yield f"All known differences: parity differences --impl {sides[0]} --impl {sides[1]} --loss {meaning.loss}"

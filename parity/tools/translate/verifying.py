@@ -31,6 +31,7 @@ from .writer import Code
 DTYPE, ORDINARY = "float32", "ordinary"
 _STORAGE = ("transposed", "sliced")  # only torch has strides
 _FURTHER = ("kinks", "matching")
+_REPRODUCED = ("ctc-gradient-assumes-log-softmax",)  # defects that a translation is meant to have too
 # By the axis that a call names, the layouts that have their classes there.
 _LAYOUTS = {
     -1: ("matrix", "sequence"),
@@ -111,6 +112,8 @@ def verify(pool: Pool, meaning: Meaning, cases: list[Case], code: Code, target: 
     if error := originals[0].error:
         raise ParityError(f"the call itself raises {error} on ordinary inputs: {_first_line(originals[0])}")
     judges = [Judge.of(name, pool.versions(name), "eager", "cpu") for name in (source, target)]
+    reproduced = tuple(each for each in judges[0].defects if each.name in _REPRODUCED)
+    judges[0] = judges[0]._replace(conventions=judges[0].conventions + reproduced)
     differences: dict[str, Difference] = {}
     compared = [
         each

@@ -19,7 +19,7 @@ class Code(NamedTuple):
     lines: list[str]  # the last assigns to `loss`
 
     def __str__(self) -> str:
-        return "\n".join([*self.imports, "", *self.lines])
+        return "\n".join([*self.imports, "", *self.lines]).lstrip()
 
 
 def those_set(**keywords: object) -> dict[str, str]:
@@ -52,6 +52,13 @@ class Writer:
         """Empty if it has this value."""
         is_default = name not in self.meaning.symbols and self.meaning.values.get(name, default) == default
         return "" if is_default else self.meaning.code(name)
+
+    def clipped(self, operand: str, most: str) -> str:
+        """As Keras clips probabilities. At a bound, `jnp.clip` would halve the gradient, as only Keras on JAX does."""
+        if self.to != "optax" or self.meaning.adapter.backend == "jax":
+            return self.ops.call("clip", operand, KERAS_EPSILON, most)
+        capped = f"jnp.where({operand} > {most}, {most}, {operand})"
+        return f"jnp.where({operand} < {KERAS_EPSILON}, {KERAS_EPSILON}, {capped})"
 
     @property
     def reduction(self) -> str:
