@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from .errors import ParityError
 
 if TYPE_CHECKING:
-    from .api import CheckResult, assert_parity, check, diff, expected, explain
+    from .api import CheckResult, assert_parity, check, diff, expected, explain, translate
 
-__all__ = ["CheckResult", "ParityError", "assert_parity", "check", "diff", "expected", "explain"]
+__all__ = ["CheckResult", "ParityError", "assert_parity", "check", "diff", "expected", "explain", "translate"]
 
 
 def __getattr__(name: str) -> Any:

@@ -38,8 +38,10 @@ from .tools.comparing import diff
 from .tools.explain.account import Account
 from .tools.explain.batch import batch
 from .tools.explain.reasoning import account
+from .tools.translate import translation
+from .tools.translate.translation import Translation
 
-__all__ = ["CheckResult", "assert_parity", "check", "diff", "expected", "explain"]
+__all__ = ["CheckResult", "assert_parity", "check", "diff", "expected", "explain", "translate"]
 
 Names = str | Sequence[str]
 File = str | os.PathLike[str]
@@ -228,6 +230,15 @@ def explain(
     with Pool() as pool:
         numbers = {name: str(number) for name, number in (observed or {}).items()}
         return account(readings, numbers, pool if verify else None)
+
+
+def translate(call: str, to: str, *, backend: str = "", soft_targets: bool = False, verify: bool = True) -> Translation:
+    """Code for torch, keras or optax that gives the value and gradient of a stock call, whose text is never evaluated.
+
+    `backend` is Keras's. `verify=False` skips running both sides on the installed frameworks.
+    """
+    with Pool() as pool:
+        return translation.translate(call, to, pool if verify else None, backend, soft_targets)
 
 
 def _several(names: Any) -> tuple[Any, ...]:

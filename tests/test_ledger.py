@@ -1,4 +1,4 @@
-"""The ledger's translations and workarounds work, and its page is true."""
+"""The ledger's translations and workarounds work, and its programs run."""
 
 import json
 import re
@@ -15,8 +15,9 @@ from parity.judging.subject import Subject
 from parity.ledger import CAUSES, CONVENTIONS, DEFECTS
 from parity.ledger.cause import Quotation, example
 from parity.ledger.verified import VERIFIED
-from parity.model.versions import Versions
+from parity.model.versions import NEWEST, Versions
 from parity.oracles.comparison import passes
+from parity.tools.differences.wording import in_full
 
 pytestmark = pytest.mark.xdist_group("ledger")
 
@@ -83,7 +84,7 @@ def pinned_versions(pool, need):
         for each in pool.versions(name)
         if each in pinned
     ):
-        pytest.skip("the page is written from the pinned versions")
+        pytest.skip("this holds for the pinned versions")
 
 
 READERS = {"torch": "torch", "keras": "keras-torch", "tf": "tf.nn", "optax": "optax"}
@@ -112,10 +113,10 @@ for program in json.load(sys.stdin):
 
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
-def test_every_program_on_the_page_runs_as_it_is_printed(pool, pinned_versions, backend):
+def test_every_program_of_an_entry_runs_as_it_is_printed(pool, pinned_versions, backend):
     """A process has one Keras backend, and splits its CPU first. Programs without Keras run with TensorFlow's."""
-    page = (Path(__file__).parents[1] / "docs" / "differences.md").read_text("utf-8")
-    programs = re.findall(r"(?s)```python\n(.*?)```", page)
+    printed = "".join(in_full(entry, NEWEST, []) for entry in ENTRIES)
+    programs = re.findall(r"(?s)```python\n(.*?)```", printed)
     chosen = [each for each in programs if [*re.findall(r"KERAS_BACKEND'] = '(\w+)", each), "tensorflow"][0] == backend]
     forking = [each for each in chosen if "start_processes" in each]  # which is safe only in a process of its own
     others = sorted((each for each in chosen if each not in forking), key=lambda each: SPLITTING[backend] not in each)
@@ -126,22 +127,6 @@ def test_every_program_on_the_page_runs_as_it_is_printed(pool, pinned_versions, 
     assert len(chosen) > 10
 
 
-def test_the_page_is_current(pool, pinned_versions):
+def test_the_index_is_current():
     script = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_differences.py"))
-    fresh, stored = (text.splitlines() for text in (script["page"](pool), script["PAGE"].read_text("utf-8")))
-    assert list(map(words, fresh)) == list(map(words, stored)), "run `make docs`"
-    for new, old in zip(numbers(fresh), numbers(stored), strict=True):
-        digits = len(old.partition("e")[0].replace(".", "").lstrip("-0"))
-        assert float(new) == pytest.approx(float(old), rel=1e-2 if digits <= 4 else 1e-6, abs=1e-9), "run `make docs`"
-
-
-# The last digits of the frameworks' answers depend on the CPU.
-ANSWER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]\d+)?")
-
-
-def words(line):
-    return ANSWER.sub("#", line) if line.startswith("|") else line
-
-
-def numbers(lines):
-    return [number for line in lines if line.startswith("|") for number in ANSWER.findall(line)]
+    assert script["page"]() == script["PAGE"].read_text("utf-8"), "run `make docs`"

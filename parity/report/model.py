@@ -162,7 +162,7 @@ def what_to_do(entry: Cause | None, losses: Collection[str] = ()) -> list[tuple[
 
 
 def _in_one_line(code: str, entry: str) -> str:
-    return f"the program at docs/differences.md#{entry}" if "\n" in code else code
+    return f"the program that `parity differences {entry}` prints" if "\n" in code else code
 
 
 def as_facts(item: Item) -> list[tuple[str, str]]:

@@ -98,7 +98,7 @@ CONVENTIONS = (
         Remedy(
             TORCH,
             "(torch.nn.functional.cross_entropy(prediction, target, reduction='none', label_smoothing=0.1)"
-            " * weight[target]).mean()",
+            " * weight[target.clamp(0)]).sum() / (target != -100).sum().clamp(1)",
         ),
         suspect=Suspect(
             "weights each row's whole smoothed loss by its label's weight",

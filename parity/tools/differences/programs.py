@@ -8,9 +8,12 @@ import numpy as np
 from ...adapters import ADAPTERS
 from ...adapters.base import carried, function_of
 from ...adapters.loops.splitting import splitting
+from ...judging.judge import Judge
+from ...judging.subject import Subject
 from ...ledger.cause import Cause
 from ...model.case import Case
 from ...model.formats import Array
+from ...model.versions import Versions
 from ...worker.wire import UNTENSORED
 from ..repro import BRIEF, further_code, literal
 
@@ -19,9 +22,12 @@ def shown_by(entry: Cause) -> str:
     return (entry.shown_by or entry.implementations)[0]
 
 
-def of_example(entry: Cause) -> str:
+def of_example(entry: Cause, versions: Versions) -> str:
+    """On these versions, another entry may be what makes it raise."""
+    judge = Judge.of(shown_by(entry), versions, "eager", "cpu")
+    causes = entry, *Subject(entry.example).applicable(judge.conventions + judge.defects)
     program = _snippet(shown_by(entry), entry.example)
-    return _caught(program) if entry.effect.raises else program
+    return _caught(program) if any(cause.effect.raises for cause in causes) else program
 
 
 def of_remedy(entry: Cause) -> str:

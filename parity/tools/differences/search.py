@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ from ..check import stock
 
 ENTRIES = CONVENTIONS + DEFECTS
 _PROBED = ("ordinary", "zeros", "saturated", "extreme", "certain", "masked", "plus-inf", "nan", "offset+1e4", "no-rows")
+_PROBED_LARGE, _FEW = ("wide-2051", "tall-70001"), 200  # for an example of more elements than that
+_built = lru_cache(4096)(build)
 
 
 class Query(NamedTuple):
@@ -89,6 +91,8 @@ def _concerns(entry: Cause, loss: str, dtype: str, implementations: list[str]) -
     adapters = [ADAPTERS[name] for name in implementations if loss in ADAPTERS[name].table]
     if (loss, dtype) == (entry.example.loss, entry.example.dtype):
         return bool(implementations)
+    if entry.example.options.has_loop:  # what a loop does wrong seldom turns on its loss
+        return bool(adapters) and loss in loops.COLUMNS and dtype == entry.example.dtype
     with np.errstate(all="ignore"):
         for options in _like(entry.example, loss) if adapters else ():
             spec = Spec(loss, "", options, dtype)
@@ -104,14 +108,19 @@ def _like(example: Case, loss: str) -> Iterator[Options]:
     if loss == example.loss:
         yield example.options
     if example.spec.trains:
-        yield from [example.options.but(form=next(iter(LOSSES[loss].forms)))] * (loss in loops.COLUMNS)
         return
     shared = {name: value for name, value in example.options.items() if value in space.values(loss, name)}
     targets = space.factors(loss).get("target", ["hard"])
-    as_function = {"entry": "function"}
-    calls = [{}, as_function, as_function | {"reduction": "none"}]
-    calls += [as_function | {"weights": "element"}] * ("element" in space.values(loss, "weights") and "weight" in example.inputs)
-    calls += [as_function | {name: edges[-1]} for name, edges in LOSSES[loss].edges.items() if example.options.typed != "usual"]
+    as_function: dict[str, object] = {"entry": "function"}
+    calls: list[dict[str, object]] = [{}, as_function, as_function | {"reduction": "none"}]
+    calls += [as_function | {"weights": "element"}] * (
+        "element" in space.values(loss, "weights") and "weight" in example.inputs
+    )
+    calls += [
+        as_function | {name: edges[-1]}
+        for name, edges in LOSSES[loss].edges.items()
+        if example.options.typed != "usual"
+    ]
     for form, target, call in product(LOSSES[loss].forms, targets, calls):
         options = space.plainest(loss).but(**shared).but(form=form, target=target, **call)
         if space.coherent(loss, options):
@@ -120,14 +129,18 @@ def _like(example: Case, loss: str) -> Iterator[Options]:
 
 def _cases(example: Case, spec: Spec) -> Iterator[Case]:
     """The example's own numbers, if the loss can take them, and then some families'."""
-    if (spec.loss == example.loss and spec.options == example.options) or _takes_the_same_inputs(example, spec):
+    is_same_call = (spec.loss, spec.options) == (example.loss, example.options)
+    if is_same_call or _takes_the_same_inputs(example, spec):
         floats = {name: array for name, array in example.inputs.items() if array.dtype.kind == "f"}
         rounded = {name: FORMATS[spec.dtype].round(array) for name, array in floats.items()}
         yield example._replace(
             loss=spec.loss, options=spec.options, dtype=spec.dtype, inputs={**example.inputs, **rounded}
         )
-    if not example.spec.trains:
-        yield from _probes(spec)
+    is_large = example.prediction.size > _FEW
+    names = (*_PROBED, *_PROBED_LARGE * is_large) if not example.spec.trains else ()
+    yield from (
+        _built(spec._replace(family=name)) for name in names if takes(name, spec.loss, spec.options, spec.dtype)
+    )
 
 
 def _takes_the_same_inputs(example: Case, spec: Spec) -> bool:
@@ -138,8 +151,3 @@ def _takes_the_same_inputs(example: Case, spec: Spec) -> bool:
     is_simple = not any(LOSSES[loss].axes for loss in (example.loss, spec.loss))
     has_them = not any(map(spec.options.get, LOSSES[spec.loss].optional))
     return is_simple and has_them and inputs(example.loss, example.options) == inputs(spec.loss, spec.options)
-
-
-@cache
-def _probes(spec: Spec) -> list[Case]:
-    return [build(spec._replace(family=name)) for name in _PROBED if takes(name, spec.loss, spec.options, spec.dtype)]

@@ -66,7 +66,7 @@ def in_full(entry: Cause, versions: Versions, answers: list[str]) -> str:
         title(entry),
         entry.summary + f" It was seen on {seen}." * bool(seen),
         "" if versions.meet(*entry.versions) else f"It does not apply to {_releases(versions)}.",
-        f"The example, eagerly on the CPU:\n\n{_fenced(programs.of_example(entry))}",
+        f"The example, eagerly on the CPU:\n\n{_fenced(programs.of_example(entry, versions))}",
         f"With the gradient{''.join(f' and {each}' for each in conditions)}, in the entry's mode and on its device:",
         f"    parity repro {shlex.quote(check.id)}",
         "\n".join(answers),

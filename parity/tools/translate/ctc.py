@@ -21,15 +21,18 @@ def ctc(code: Writer) -> str:
     scores = ops.moved(code.x, frame_axis, 1)
     padded = code.let("padded", f"{ops.call('arange', ops.length(y, 1))} >= {labels}[:, None]")
     target = code.let("classes", ops.call("where", padded, blank or 0, y))
+    fits = ""
+    if meaning.values.get("zero_infinity"):  # a target that does not fit need not be infinite here
+        repeats = code.let("repeats", ops.count(f"({y}[:, 1:] == {y}[:, :-1]) & ~{padded}[:, 1:]", -1))
+        fits = code.let("fits", f"{repeats} <= {ops.cast(f'{frames} - {labels}', 'float32')}")
     if code.to == "keras":
-        terms = written("ops.ctc_loss", (target, scores, labels, frames), those_set(mask_index=blank))
+        fitting = ops.call("where", fits, labels, 0) if fits else labels
+        terms = written("ops.ctc_loss", (target, scores, fitting, frames), those_set(mask_index=blank))
     else:
         ended = code.let("ended", f"jnp.arange({ops.length(code.x, frame_axis)}) >= {frames}[:, None]")
         arrays = scores, ops.cast(ended, "float32"), target, ops.cast(padded, "float32")
         terms = written("optax.ctc_loss", arrays, those_set(blank_id=blank))
-    if meaning.values.get("zero_infinity"):  # a target that does not fit need not be infinite here
-        repeats = code.let("repeats", ops.count(f"({y}[:, 1:] == {y}[:, :-1]) & ~{padded}[:, 1:]", -1))
-        fits = code.let("fits", f"{repeats} <= {ops.cast(f'{frames} - {labels}', 'float32')}")
+    if fits:
         terms = ops.call("where", fits, code.let("terms", terms), 0.0)
     if meaning.framework == "torch" and meaning.options.reduction == "mean":
         terms = f"{code.let('by_sequence', terms)} / {ops.cast(ops.at_least(labels, 1), 'float32')}"

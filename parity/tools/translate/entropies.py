@@ -13,6 +13,9 @@ def over_classes(code: Writer) -> str:
         if not normalises:
             scores = code.let("normalised", f"{scores} / {ops.reduce('sum', scores, meaning.axis, keepdims=True)}")
         scores = code.let("log_probs", ops.call("log", _clipped(code, scores)))
+    if "safe_" in meaning.name:  # a logit of -inf costs nothing where its target is 0
+        logarithms = f"{ops.activations}.log_softmax({scores}, -1)"
+        scores, normalises = code.let("log_probs", ops.call("where", f"{code.y} == 0", 0.0, logarithms)), False
     axis = 1 if code.to == "torch" and (normalises or meaning.labelled) else -1
     scores = ops.moved(scores, meaning.axis, axis)
     if not meaning.labelled:

@@ -67,7 +67,7 @@ def log_cosh(code: Writer) -> str:
     if code.to == "optax":
         return code.reduced(f"optax.log_cosh({code.x}, {code.y})")
     error = code.let("error", f"{code.x} - {code.y}")
-    return code.reduced(f"torch.logaddexp({error}, -{error}) - {code.let('log_2', '0.6931471805599453')}")
+    return code.reduced(f"torch.logaddexp({error}, -{error}) - math.log(2)")
 
 
 def poisson(code: Writer) -> str:
@@ -79,9 +79,7 @@ def poisson(code: Writer) -> str:
     terms = f"{x} - {y} * {ops.call('log', f'{x} + {eps}')}" if has_rates else f"{ops.call('exp', x)} - {y} * {x}"
     if is_full:
         n = code.let("count", ops.at_least(y, 1.0))
-        stirling = (
-            f"{n} * {ops.call('log', n)} - {n} + {ops.call('log', f'{code.let("tau", "6.283185307179586")} * {n}')} / 2"
-        )
+        stirling = f"{n} * {ops.call('log', n)} - {n} + {ops.call('log', f'2 * math.pi * {n}')} / 2"
         terms += " + " + ops.call("where", f"{y} > 1", code.let("stirling", stirling), 0.0)
     return code.reduced(terms)
 

@@ -18,7 +18,7 @@ from ..check import stock
 from .parsing import Arguments, Parsed, dotted, smoothing_of
 from .signatures import SIGNATURES
 
-RESERVED = frozenset({"torch", "F", "keras", "ops", "jax", "jnp", "optax", "len", "range", "tuple", "float"})
+RESERVED = frozenset({"torch", "F", "keras", "ops", "jax", "jnp", "optax", "math", "len", "range", "tuple", "float"})
 _WEIGHTS = {"weight": "weight", "sample_weight": "weight", "pos_weight": "pos_weight"}
 _SHARED = {"ignore_index": "ignore", "ignore_class": "ignore", "label_smoothing": "smoothing"}
 _FORMS = ("from_logits", "log_input", "logits_time_major", "apply_sigmoid")  # these say what the prediction is
@@ -227,7 +227,11 @@ class _Reader:
         if parsed.constructor:
             function = called(function, parsed.constructor, list(SIGNATURES[parsed.name].parameters))
         parameters = list(parsed.call_signature.parameters)
-        call = parsed.call if parsed.call.given else Arguments({}, len(parameters) - len(self.defaults.keys() & parameters))
+        call = (
+            parsed.call
+            if parsed.call.given
+            else Arguments({}, len(parameters) - len(self.defaults.keys() & parameters))
+        )
         code = called(function, call, parameters)
         if not (outer := self.meaning.outer):
             return code

@@ -152,9 +152,9 @@ def _findings(verification: Verification, meaning: Meaning, releases: list[str])
         yield f"Verified, {ran}. The value and gradient agree on all {total} families of inputs."
     groups: dict[object, list[Difference]] = defaultdict(list)
     for difference in differences:
-        groups[difference.causes or difference.seen].append(difference)
+        groups[difference.is_slight, difference.is_slight or difference.causes or difference.seen].append(difference)
     for first, *others in groups.values():
-        yield f"- {', '.join(each.family for each in (first, *others))}"
+        yield f"- {', '.join(each.family for each in (first, *others))}" + " (slightly)" * first.is_slight
         yield f"  {_described(first.family)} {first.seen[0].upper()}{first.seen[1:].removesuffix('.')}."
         yield from (f"  {title(cause)}. {cause.summary}" for cause in first.causes)
 

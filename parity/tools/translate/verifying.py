@@ -22,13 +22,15 @@ from ...judging.subject import Causes, Subject
 from ...losses import LOSSES
 from ...losses.loss import Per
 from ...model.case import Case, Options, Spec
-from ...oracles.comparison import usage
+from ...oracles.comparison import passes, usage
+from ...oracles.expectation import Expectation, Span
 from ...worker.outputs import VALUE
 from ...worker.wire import Outcome, Output, Request
 from .meaning import Meaning
 from .writer import Code
 
 DTYPE, ORDINARY = "float32", "ordinary"
+SLIGHT = 1e-5  # of an output's largest element. A smaller difference is told, but does not refute a translation
 _STORAGE = ("transposed", "sliced")  # only torch has strides
 _FURTHER = ("kinks", "matching")
 _REPRODUCED = ("ctc-gradient-assumes-log-softmax",)  # defects that a translation is meant to have too
@@ -49,18 +51,24 @@ _POOLS_OF_SAMPLES = {(1, 2): ("sample", "sequence"), (1, 2, 3): ("sample", "grid
 class Difference(NamedTuple):
     family: str
     seen: str  # as a clause
+    is_slight: bool
     causes: Causes  # the ledger's entries that predict it
+
+
+class _Seen(NamedTuple):
+    words: str
+    is_slight: bool = False
 
 
 class Verification(NamedTuple):
     cases: int
     families: list[str]
-    differences: list[Difference]  # the first of each family
+    differences: list[Difference]  # one for each family that has any
 
     @property
     def holds(self) -> bool:
-        """Whether they agree on ordinary inputs."""
-        return all(each.family != ORDINARY for each in self.differences)
+        """Whether they agree on ordinary inputs, in all but the last digits."""
+        return all(each.family != ORDINARY or each.is_slight for each in self.differences)
 
 
 def cases_of(meaning: Meaning) -> list[Case]:
@@ -111,22 +119,23 @@ def verify(pool: Pool, meaning: Meaning, cases: list[Case], code: Code, target: 
     originals, translations = pool.worker(source).collect(), pool.worker(target).collect()
     if error := originals[0].error:
         raise ParityError(f"the call itself raises {error} on ordinary inputs: {_first_line(originals[0])}")
-    judges = [Judge.of(name, pool.versions(name), "eager", "cpu") for name in (source, target)]
-    reproduced = tuple(each for each in judges[0].defects if each.name in _REPRODUCED)
-    judges[0] = judges[0]._replace(conventions=judges[0].conventions + reproduced)
+    of_source, of_target = (Judge.of(name, pool.versions(name), "eager", "cpu") for name in (source, target))
+    reproduced = tuple(each for each in of_source.defects if each.name in _REPRODUCED)
+    of_source = of_source._replace(conventions=of_source.conventions + reproduced)
+    families: list[str] = []
     differences: dict[str, Difference] = {}
-    compared = [
-        each
-        for each in zip(cases, originals, translations, strict=True)
-        if not each[1].error or each[0].family != ORDINARY
-    ]
-    for case, original, translation in compared:
-        subject, scale = Subject(case), _terms_averaged(meaning, case, judges[0])
-        if case.family not in differences and (seen := _seen(subject, judges[0], original, translation, scale)):
-            causes = _causes(subject, judges[0], judges[1], _scaled(original, scale), _scaled(translation, scale))
-            differences[case.family] = Difference(case.family, seen, causes)
-    families = list(dict.fromkeys(case.family for case, _, _ in compared))
-    return Verification(len(compared), families, list(differences.values()))
+    for case, original, translation in zip(cases, originals, translations, strict=True):
+        if original.error and (translation.error or case.family == ORDINARY):
+            continue  # the call does not take such inputs
+        families.append(case.family)
+        subject, scale = Subject(case), _terms_averaged(meaning, case, of_source)
+        seen = list(_seen(of_source.design(subject), original, translation, scale))
+        earlier = differences.get(case.family)
+        if seen and (earlier is None or earlier.is_slight):
+            worst = min(seen, key=lambda each: each.is_slight)
+            causes = _causes(subject, of_source, of_target, _scaled(original, scale), _scaled(translation, scale))
+            differences[case.family] = Difference(case.family, worst.words, worst.is_slight, causes)
+    return Verification(len(families), list(dict.fromkeys(families)), list(differences.values()))
 
 
 def _of_translation(request: Request, meaning: Meaning, code: Code) -> Request:
@@ -149,25 +158,27 @@ def _scaled(outcome: Outcome, scale: int) -> Observation:
     return Observation(outcome._replace(outputs=outputs))
 
 
-def _seen(subject: Subject, judge: Judge, original: Outcome, translation: Outcome, scale: int) -> str:
-    """How they differ; empty if they do not."""
-    if original.error or translation.error:
-        side, outcome = ("original", original) if original.error else ("translation", translation)
-        return (
-            "" if original.error and translation.error else f"the {side} raises {outcome.error}: {_first_line(outcome)}"
-        )
-    for name, span in judge.design(subject).whole().items():
+def _seen(design: Expectation, original: Outcome, translation: Outcome, scale: int) -> Iterator[_Seen]:
+    """How each output differs, if it does."""
+    for side, outcome in (("original", original), ("translation", translation)):
+        if outcome.error:
+            yield _Seen(f"the {side} raises {outcome.error}: {_first_line(outcome)}")
+            return
+    for name, span in design.whole().items():
         before, after = original.outputs[name], translation.outputs[name]
-        if (before.array.shape, before.dtype) != (after.array.shape, after.dtype):
-            return (
-                f"the {name} was {before.dtype}{list(before.array.shape)} and is {after.dtype}{list(after.array.shape)}"
-            )
+        types = [f"{each.dtype}{list(each.array.shape)}" for each in (before, after)]
+        if len(set(types)) > 1:
+            yield _Seen(f"the {name} was {' and is '.join(types)}")
+            continue
         old, new = (each.array.astype(float).ravel() for each in (before, after))
         budget = np.nan_to_num(2 * span.budget.ravel() / scale, nan=0, posinf=0)
-        used = usage(new, span._replace(exact=old, budget=budget, fragile=np.zeros(old.shape, np.uint8)))
-        if used.max(initial=0) > 1:
-            return f"the {name} was {' and is '.join(_told_apart(old[used.argmax()], new[used.argmax()]))}"
-    return ""
+        between = Span(name, old, budget, np.zeros(old.shape, np.uint8))
+        if not passes(new, between):
+            last_digits = SLIGHT * np.abs(old).max(initial=0, where=np.isfinite(old))
+            loosened = between._replace(budget=budget + last_digits)
+            is_slight = passes(new, loosened)
+            worst = usage(new, between if is_slight else loosened).argmax()
+            yield _Seen(f"the {name} was {' and is '.join(_told_apart(old[worst], new[worst]))}", is_slight)
 
 
 def _told_apart(*numbers: float) -> list[str]:

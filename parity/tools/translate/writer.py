@@ -46,7 +46,8 @@ class Writer:
     def finished(self, loss: str) -> Code:
         tree = ast.parse("\n".join([*self._lines, f"loss = {loss}"]))
         names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        return Code([line for name, line in self.ops.imports.items() if name in names], ast.unparse(tree).splitlines())
+        imports = {"math": "import math"} | self.ops.imports
+        return Code([line for name, line in imports.items() if name in names], ast.unparse(tree).splitlines())
 
     def option(self, name: str, default: object = None) -> str:
         """Empty if it has this value."""
