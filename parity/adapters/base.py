@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..losses import LOSSES
-from ..model.case import Case, Options, Spec, has_labels
+from ..model.case import MASK, Case, Options, Spec, has_labels
 from ..model.formats import FORMATS, Array
 from ..model.loop import without_loop
 from ..model.versions import Versions
@@ -117,6 +117,7 @@ class Adapter(Host, ABC):
     devices: tuple[str, ...] = ("cpu", "cuda")
     base = Options()  # the simplest options under which it can say most
     label_dtype = "int64"
+    takes_masks = False
     trainer: Trainer | None = None
     cost = 1.0  # rough milliseconds for a planned case, by which the cores are shared out
 
@@ -172,6 +173,7 @@ class Adapter(Host, ABC):
             "such an entry point",
         )
         yield any(name not in row.keywords for name, _ in options.own), "this option"
+        yield options.typed == MASK and not self.takes_masks, "a mask on the prediction"
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
         """What it lacks to run, in this mode and on this device, a case that it can say."""
@@ -241,7 +243,8 @@ class Adapter(Host, ABC):
         if "target" in inputs:
             inputs["target"] = self._target(case)
         inputs |= {name: (case.inputs[name], self.label_dtype) for name in case.form.integers if name in names}
-        kind = "float32" if options.wide == "weights" else UNTENSORED.get(options.typed, case.dtype)
+        kinds = UNTENSORED | {MASK: "bool"}
+        kind = "float32" if options.wide == "weights" else kinds.get(options.typed, case.dtype)
         if case.weight is not None:
             inputs["weight"] = case.weight[..., None] if options.weights == "column" else case.weight, kind
         if case.pos_weight is not None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..losses import LOSSES
 from ..losses.generalized_cross_entropy import Q
-from ..model.case import Case, Options, Spec, has_labels
+from ..model.case import MASK, Case, Options, Spec, has_labels
 from ..model.formats import Array
 from ..model.versions import Versions
 from ..oracles.reduction import label_weights
@@ -85,6 +85,7 @@ TABLE: Table = {
     "categorical_hinge": Row("categorical_hinge", "CategoricalHinge", taking("scores")),
 }
 REDUCTIONS = {"none": "none", "sum": "sum", "count_mean": "mean", "weighted_mean": "mean_with_sample_weight"}
+MASKING = "keras.layers.Lambda(lambda x: x, mask=lambda *_: weight, autocast=False)"
 POOLS_ALONG_AN_AXIS = {"dice": "3.4", "tversky": "3.8"}  # from these releases
 SAMPLE_AXES = {"matrix": (1,), "sequence": (1, 2), "grid": (1, 2, 3)}  # by layout
 
@@ -103,6 +104,11 @@ def _has_alpha_by_class(spec: Spec) -> bool:
     return (spec.loss, options.entry, options.weights) == ("sparse_categorical_focal", "function", "class")
 
 
+def _reduction(options: Options) -> str:
+    """The usual mean counts just the rows that a mask keeps."""
+    return "mean" if (options.typed, options.reduction) == (MASK, "weighted_mean") else options.reduction
+
+
 def _own_dtype(spec: Spec) -> bool:
     return spec.dtype != "float32" and spec.options.precision != "mixed"
 
@@ -110,6 +116,7 @@ def _own_dtype(spec: Spec) -> bool:
 class Keras(Adapter):
     base, table = Options(entry="class"), TABLE
     homes = {"keras.losses": ""}
+    takes_masks = True
 
     def __init__(self, backend: str, alias: str, modes: tuple[str, ...], cost: float, setup: str = "") -> None:
         self.name, self.backend, self.modes, self.setup = f"keras-{backend}", backend, modes, setup
@@ -130,7 +137,7 @@ class Keras(Adapter):
         yield self.row(spec) is GENERALIZED and not column_of_batch, "a column of labels beside other than a matrix"
         yield options.weights == "class" and options.derivative == OTHER_INPUTS, "a gradient for class weights"
         yield options.precision == "x64" and (self.backend == "tensorflow" or versions.meet("keras<3.16")), "x64 modes"
-        yield options.reduction in ("count_mean", "weighted_mean") and versions.meet("keras<3.7"), "such a reduction"
+        yield _reduction(options) in ("count_mean", "weighted_mean") and versions.meet("keras<3.7"), "such a reduction"
         yield sparse and options.smoothing and versions.meet("keras<3.16"), "label smoothing for the sparse loss"
         if LOSSES[spec.loss].pools and options.pool != "batch":
             yield versions.meet(f"keras<{POOLS_ALONG_AN_AXIS[spec.loss]}"), "an axis for this loss"
@@ -151,6 +158,8 @@ class Keras(Adapter):
             yield _own_dtype(spec) and versions.meet("keras<3.4"), "a dtype for loss classes"
 
     def unsupported_on(self, spec: Spec, versions: Versions, mode: str, device: str) -> str:
+        if spec.options.typed == MASK and (self.backend, mode) == ("torch", "compiled"):
+            return "a way to compile a mask"
         casts = spec.options.precision == "mixed" and versions.meet("keras>=3")  # to float32
         if self.backend != "tensorflow" or casts:
             return ""
@@ -211,10 +220,12 @@ class Keras(Adapter):
             keywords |= given(alpha=_has_alpha_by_class(spec) and "weight")
             return Call(f"keras.losses.{row.function}", ("target", prediction), keywords)
         keywords |= given(
-            reduction=options.reduction != "mean" and repr(REDUCTIONS[options.reduction]),
+            reduction=_reduction(options) != "mean" and repr(REDUCTIONS[options.reduction]),
             dtype=_own_dtype(spec) and repr(spec.dtype),
         )
         weights = given(sample_weight=options.weights != "none" and "weight")
+        if options.typed == MASK:
+            prediction, weights = f"{MASKING}({prediction})", {}
         return Call(
             f"keras.losses.{row.of_class}", ("target", prediction), weights, keywords, options.entry == "config"
         )

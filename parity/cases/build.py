@@ -9,7 +9,7 @@ import numpy as np
 
 from ..losses import LOSSES
 from ..losses.loss import Per
-from ..model.case import Case, Options, Spec, has_labels, named_inputs
+from ..model.case import MASK, Case, Options, Spec, has_labels, named_inputs
 from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.storage import layout_of
 from . import batches, clusters, embeddings, fixtures, large, layer, loops, sequences
@@ -112,7 +112,9 @@ def build(spec: Spec, seed: int = 0) -> Case:
     narrowed = options.typed == "float32" and dtype == "float64"
     held = FLOAT32 if options.wide == "weights" or narrowed else FORMATS[dtype]
     by_class, by_row, positive = (np.ceil(each) if options.typed == "int" else held.round(each) for each in weights)
-    rows = by_row.reshape(lead)
+    if draft.has_zero_weights or options.typed == MASK:
+        by_class, by_row = (np.where(np.arange(len(each)) % 3 == 1, 0, each) for each in (by_class, by_row))
+    rows = (np.sign(by_row) if options.typed == MASK else by_row).reshape(lead)
     weight = {"class": by_class, "row": rows, "column": rows, "scalar": by_class[:1].reshape(())}.get(options.weights)
     if options.weights == "element":
         weight = laid_out(held.round(np.outer(by_row, by_class) + np.arange(columns) * by_row[::-1, None]))

@@ -53,11 +53,14 @@ class Draft:
             self.target = 1 + self.normal(*shape)
         self.ignored = self.by_row([False, True, True, False, False, True, False])[:, 0]
         self.weight_scale, self.upstream = 1.0, UPSTREAM
+        self.has_zero_weights = False  # among others
+        self.keeps_target = False  # even where a call asks for soft ones
         self.memory = "contiguous"
         # For sequences: the frames and the labels of each, which repeat through the batch.
         self.lengths: list[int] = []
         self.targets: list[list[int]] = []
         self.padding: int | None = None  # of the targets, if not the last class
+        self.places = 0  # of a padded target, if not the usual number
         self._prediction: Array | None = None
 
     def uniform(self, *shape: int) -> Array:
@@ -102,7 +105,7 @@ class Draft:
 
     def rounded_target(self, soft: bool, logarithms: bool = False, format: Format | None = None) -> Array:
         """With a class axis. Soft ones take the next draw."""
-        if self.kind in BINARY and soft:
+        if self.kind in BINARY and soft and not self.keeps_target:
             target = np.abs(self.right - self.uniform(*self.shape) / 2)
         elif self.target is not None:
             target = self.target

@@ -29,7 +29,7 @@ def sequence_inputs(draft: Draft, form: Form, rows: int) -> dict[str, Array]:
     targets = list(islice(cycle(draft.targets or spelled), rows))
     # The padding is a label, so that code which reads it gives a wrong answer.
     padding = draft.columns - 1 if draft.padding is None else draft.padding
-    padded = np.full((rows, max(LABELS, *map(len, targets))), padding)
+    padded = np.full((rows, max(draft.places or LABELS, *map(len, targets))), padding)
     for row, labels in zip(padded, targets, strict=True):
         row[: len(labels)] = labels
     prediction = draft.rounded_prediction().reshape(frames, rows, draft.columns)
@@ -39,6 +39,15 @@ def sequence_inputs(draft: Draft, form: Form, rows: int) -> dict[str, Array]:
         "input_lengths": np.array(lengths),
         "target_lengths": np.array([len(labels) for labels in targets]),
     }
+
+
+def with_short_targets(draft: Draft, frames: int, places: int) -> None:
+    """Blanks out the draft's paths, so that they spell this many labels at most, or a half or a third of it."""
+    paths = draft.labels.reshape(frames, -1)
+    for row in range(paths.shape[1]):
+        count = min(max(places // (1 + row % 3), 1), frames)
+        paths[np.setdiff1d(np.arange(frames), np.arange(count) * frames // count), row] = 0
+    draft.places = places
 
 
 def _spelled(path: Array) -> list[int]:

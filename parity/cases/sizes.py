@@ -84,7 +84,7 @@ def tall(draft: Draft) -> None:
 def spiked(draft: Draft) -> None:
     """Many rows that are almost exactly right, and wrong ones at the ends and at a seam."""
     rows = np.arange(draft.rows)
-    loud = np.isin(rows, (0, _seam(draft.rows), draft.rows - 1))[:, None] & draft.at(draft.labels + 1)
+    loud = np.isin(rows, (0, _seam(max(draft.rows, 2)), draft.rows - 1))[:, None] & draft.at(draft.labels + 1)
     draft.ignored &= ~loud.any(-1)
     _quiet_but_for(draft, rows, loud)
 

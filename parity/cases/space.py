@@ -6,7 +6,7 @@ from typing import Any
 
 from ..losses import LOSSES
 from ..losses.loss import Per
-from ..model.case import DEFAULTS, SHARED, Options, has_labels, other_inputs
+from ..model.case import DEFAULTS, MASK, SHARED, Options, has_labels, other_inputs
 from ..worker import storage
 from ..worker.outputs import FURTHER, OTHER_INPUTS
 from .shapes import axes
@@ -54,7 +54,7 @@ def edges(loss: str) -> dict[str, tuple[Any, ...]]:
         "layout": ("grid",),
         "weights": ("element",) if stated.per is Per.ELEMENT else (),
         "derivative": FURTHER,
-        "typed": TYPES,
+        "typed": (*TYPES, MASK),
         "wide": ("weights", "targets"),
         "storage": tuple(layout + array for layout in storage.LAYOUTS for array in arrays),
     }
@@ -140,6 +140,7 @@ def coherent(loss: str, options: Options) -> bool:
     numbers = options.smoothing or any(name in LOSSES[loss].edges for name, _ in options.own)
     # What a type changes: numbers are usually Python's, and weights are usually tensors.
     retyped = {"int": numbers or weighted, "float": weighted, "tensor": numbers}
+    retyped[MASK] = options.weights == "row" and options.reduction in ("none", "sum", "weighted_mean")
     return not (
         (options.typed != "usual" and not retyped.get(options.typed, numbers or weighted or options.ignore is not None))
         or (options.is_further and not _takes_further(loss, options))

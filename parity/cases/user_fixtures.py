@@ -15,6 +15,7 @@ import numpy as np
 
 from ..errors import ParityError
 from ..model.formats import FORMATS, Array
+from . import recorded_values
 from .draft import FAMILIES, Family
 from .fixtures import PADDING, Batch, fill_from
 
@@ -41,11 +42,16 @@ def add(paths: Iterable[str]) -> tuple[Fixture, ...]:
     added: dict[str, Fixture] = {}
     for path in files.values():
         batch, name = _read(path), _family_name(path, files.values())
+        if isinstance(batch, Batch):
+            family, arrays = _family(name, batch)._replace(unpadded=_family(name, batch.unpadded())), batch[:]
+        else:
+            family, arrays = recorded_values.family(name, batch), (batch.prediction, batch.target)
+        name = family.name
         if name in added:
             raise ParityError(f"{added[name].path} and {path} would both be the family {name}: rename one")
-        digest = hashlib.sha256(batch.logits.tobytes() + batch.labels.tobytes()).hexdigest()[:12]
+        digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:12]
         added[name] = Fixture(name, path, digest)
-        FAMILIES[name] = _family(name, batch)._replace(unpadded=_family(name, batch.unpadded()))
+        FAMILIES[name] = family
     return tuple(added.values())
 
 
@@ -75,11 +81,13 @@ def _resembled_family(logits: Array) -> str:
     return "masked" if (logits <= MASK).any() else "ordinary"
 
 
-def _read(path: str) -> Batch:
+def _read(path: str) -> Batch | recorded_values.Values:
     if not Path(path).is_file():
         raise ParityError(f"there is no file {path}")
     try:
         with zipfile.ZipFile(path) as archive:
+            if recorded_values.MARK in archive.namelist() and "prediction.npy" in archive.namelist():
+                return recorded_values.read(path)
             return _batch(_array(archive, "logits"), _array(archive, "labels"))
     except zipfile.BadZipFile:
         reason = "it is damaged, or no .npz file: write one with np.savez(FILE, logits=..., labels=...)"

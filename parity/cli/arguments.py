@@ -73,6 +73,7 @@ def parser() -> ArgumentParser:
     record = command("record", "run a script, and write its loss calls to a job file")
     record.add_argument("--out", required=True, metavar="JOB.toml", help="the job file to write")
     record.add_argument("--steps", type=_natural, default=0, metavar="N", help="end the script after this many steps")
+    record.add_argument("--values", action="store_true", help="also keep one batch of each call, beside the job file")
     record.add_argument("script", nargs="+", metavar="COMMAND", help="after --, such as: -- python train.py")
 
     merge = command("merge", "join the shards of a run", _accept, _out, _outputs)

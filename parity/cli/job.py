@@ -4,15 +4,16 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from .. import files
 from ..errors import ParityError
 from ..execution.plan import Selection
 from ..execution.pool import Pool
 from ..runs.diff import Diff, compare
 from ..runs.record import Run
 from ..tools.record import job as job_file
-from ..tools.record import planning, running
+from ..tools.record import planning, running, values
 from ..tools.record.answer import require_any_judged
-from ..tools.record.planning import Job
+from ..tools.record.planning import Job, PlannedCall
 from ..tools.record.recording import record
 from ..tools.record.wording import counted
 from .arguments import SELECT
@@ -23,15 +24,26 @@ _CHOOSING = (*SELECT, "fixture", "check", "was")  # the options that a job takes
 
 def recorded(arguments: Namespace) -> int:
     job_file.check_replaceable(path := Path(arguments.out))
-    calls, was_stopped = record(arguments.script, arguments.steps)
+    if arguments.values and files.is_stream(path):
+        raise ParityError(f"--values writes files beside the job, so --out cannot be {path}")
+    recording = record(arguments.script, arguments.steps, arguments.values)
+    calls = values.saved(recording, path)
     job_file.save(calls, path)
-    lines = [f"parity: the script was ended after {counted(arguments.steps, 'step')}"] * was_stopped
+    lines = [f"parity: the script was ended after {counted(arguments.steps, 'step')}"] * recording.was_stopped
     lines.append(f"parity: {counted(len(calls), 'loss call')} written to {path}")
-    for planned in planning.plan(calls).calls:
-        lack = f" (it cannot be judged, because {planned.unjudged})" if planned.unjudged else ""
-        lines.append(f"  {planned.call.site}: {planned.call.function}{lack}")
+    for planned in planning.plan(calls, path.parent).calls:
+        lines.append(f"  {planned.call.site}: {planned.call.function}{_remark(planned, arguments.values)}")
     print(*lines, sep="\n", file=sys.stderr)
     return 0
+
+
+def _remark(planned: PlannedCall, wants_values: bool) -> str:
+    if planned.unjudged:
+        return f" (it cannot be judged, because {planned.unjudged})"
+    if planned.call.values:
+        return f" (its values are in {planned.call.values})"
+    reason = "a traced call has none" if planned.call.mode != "eager" else "they cannot be replayed for such a call"
+    return f" (no values were kept, because {reason})" * wants_values
 
 
 def planned_job(arguments: Namespace) -> Job:
@@ -39,7 +51,7 @@ def planned_job(arguments: Namespace) -> Job:
     given += ["profile"] * (arguments.profile != "quick") + ["shard"] * (getattr(arguments, "shard", "1/1") != "1/1")
     if given:
         raise ParityError(f"--for says what is checked, so it takes no --{given[0]}: edit the job file instead")
-    job = planning.plan(job_file.load(Path(arguments.job)))
+    job = planning.plan(job_file.load(path := Path(arguments.job)), path.parent)
     require_any_judged(job)
     return job
 

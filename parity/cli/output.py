@@ -16,6 +16,7 @@ from .. import files
 from ..errors import ParityError
 from ..report import terminal
 from ..report.model import Report
+from ..report.unjudged import tell_unjudged
 from . import overwriting
 from .arguments import OUTPUTS
 
@@ -36,6 +37,7 @@ def _environment_files(arguments: Namespace) -> Iterator[Path]:
 
 
 def publish(report: Report, arguments: Namespace) -> int:
+    tell_unjudged(report)
     for name in OUTPUTS:
         if path := getattr(arguments, name):
             text = importlib.import_module(f"parity.report.{name}").render(report)

@@ -65,6 +65,9 @@ class Selection:
 
 def planned(selection: Selection) -> Iterator[Planned]:
     """In an order that keeps equal calls, which share compiled code, together."""
+    for fixture in selection.fixtures:
+        if job_families.is_of_job(fixture.family):
+            raise ParityError(f"{fixture.path} holds one recorded call's values, so it goes with --check or --for")
     number, count = selection.shard
     cases = chain(_from_profile(selection), _large(selection))
     return (case for case in cases if count == 1 or lot(*kinship(case.spec)) % count == number - 1)
@@ -112,7 +115,7 @@ def read_check(text: str) -> Check:
     """The check that an id names. It need not be in a profile."""
     check = Check.from_id(text)
     loss, family, options, dtype = check.spec
-    if job_families.is_of_job(family):
+    if job_families.is_of_job(family) and not family.startswith(user_fixtures.PREFIX):
         job_families.add(family)
     selection = Selection((check.implementation,), (loss,), (dtype,), (check.mode,), (check.device,), (family,))
     if job_families.is_of_job(family):

@@ -22,6 +22,8 @@ UPSTREAM = np.array([12, -20, 7, 25, -9, 18, 5, -14, 29, 11, -6, 22, 15]) / 16
 
 _CLASS_AXES = {"columns": 0, "channels": 1, "image": 1, "cube": 1}  # by layout, if not the last
 
+MASK = "mask"  # as `typed`: the rows' weights are 0 or 1, and are given as the prediction's mask
+
 Setting = bool | int | float | str
 
 

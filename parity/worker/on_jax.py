@@ -46,11 +46,11 @@ class Backend(Runtime):
 
         if mode == "eager":
             return evaluate
-        executables: list[Any] = []
+        executables: dict[int, Any] = {}  # by the length of the upstream gradient's pattern
 
         def compiled(tensors: Tensors, upstream: Any) -> tuple[Any, Tensors]:
-            if not executables:  # compiled ahead of time, so nothing can fall back
-                executables.append(jax.jit(evaluate).lower(tensors, upstream).compile())
-            return executables[0](tensors, upstream)
+            if len(upstream) not in executables:  # compiled ahead of time, so nothing can fall back
+                executables[len(upstream)] = jax.jit(evaluate).lower(tensors, upstream).compile()
+            return executables[len(upstream)](tensors, upstream)
 
         return compiled

@@ -7,12 +7,15 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from parity.adapters import ADAPTERS
 from parity.cases import job_families
 from parity.cases.build import FAMILIES, build
+from parity.cases.recorded_values import Values
+from parity.cases.sequences import flaw
 from parity.errors import ParityError
 from parity.execution.plan import read_check
 from parity.runs import file
@@ -48,6 +51,22 @@ def labels(name, *shape, **more):
 
 ENTROPY = call("torch.nn.functional.cross_entropy", floats("input", 9, 4), labels("target", 9), label_smoothing=0.07)
 MSE = call("torch.nn.MSELoss", floats("input", 9, 4), floats("target", 9, 4), site="train.py:42")
+MASKED = call(
+    "keras.losses.SparseCategoricalCrossentropy",
+    labels("y_true", 4, 6),
+    floats("y_pred", 4, 6, 9),
+    floats("mask", 4, 6, dtype="bool"),
+    backend="torch",
+    from_logits=True,
+)
+CTC = call(
+    "torch.nn.CTCLoss",
+    floats("log_probs", 20, 3, 12),
+    labels("targets", 3, 5),
+    labels("input_lengths", 3),
+    labels("target_lengths", 3),
+    blank=11,
+)
 OWN = Call("train.py:7", "FocalLoss", unjudged="it is a loss of your own")
 
 
@@ -122,6 +141,25 @@ def test_a_wrong_job_file_is_refused(tmp_path, old, new, told):
             call("optax.losses.huber_loss", floats("a", 13), floats("b", 13), mode="compiled", delta=0.3),
             "optax.huber_loss(prediction, target, delta=0.3)",
         ),
+        (
+            call(
+                "optax.losses.softmax_cross_entropy_with_integer_labels",
+                floats("logits", 2, 8, 11),
+                labels("labels", 2, 8),
+                floats("where", 2, 8, 1, dtype="bool"),
+            ),
+            "with_integer_labels(prediction, target, where=kept)",
+        ),
+        (
+            call(
+                "optax.losses.cosine_distance",
+                floats("a", 6, 3),
+                floats("b", 6, 3),
+                floats("where", 6, 3, dtype="bool"),
+            ),
+            "optax.cosine_distance(prediction, target, where=where)",
+        ),
+        (MASKED, "mask=lambda *_: weight"),
     ],
     ids=lambda each: getattr(each, "function", ""),
 )
@@ -163,6 +201,35 @@ def test_a_call_that_cannot_be_made_exactly_is_not_judged(changes, told):
     assert not planned.checks
 
 
+@pytest.mark.parametrize("activated,shape", [(False, (20, 3, 12)), (True, (3, 20, 12))])
+def test_ctc_keeps_its_lengths_and_goes_through_a_log_softmax_if_the_job_does(activated, shape):
+    (planned,) = plan([replace(CTC, activated=activated)]).calls
+    case = build(planned.checks[0].spec)
+    assert (case.prediction.shape, case.target.shape, case.options.get("blank")) == (shape, (3, 5), 11)
+    assert ("log_softmax" in ADAPTERS["torch"].source(case.spec, [])) == activated
+    for check in planned.checks:
+        del FAMILIES[check.spec.family]
+        assert read_check(check.id) == check
+        assert not flaw(build(check.spec))
+
+
+def test_a_volume_is_checked_as_an_image_and_says_so():
+    (planned,) = plan([replace(ENTROPY, arrays=(floats("input", 2, 3, 4, 5, 6), labels("target", 2, 4, 5, 6)))]).calls
+    assert build(planned.checks[0].spec).prediction.shape == (2, 3, 20, 6)
+    assert planned.caveats[0] == "two of its five axes were tried as one"
+
+
+def test_values_that_are_missing_or_of_another_call_are_no_pass(tmp_path):
+    with_values = replace(ENTROPY, values="a.npz")
+    with pytest.raises(ParityError, match=r"no file .*a\.npz.* delete `values` from the call at train.py:41"):
+        plan([with_values], tmp_path)
+    (tmp_path / "a.npz").write_bytes(bytes(Values("values", np.ones((9, 4)), np.ones((9, 4)))))
+    assert "does not hold the values of such a call" in plan([with_values], tmp_path).calls[0].unjudged
+    (tmp_path / "a.npz").write_bytes(bytes(Values("values", np.ones((9, 4)), np.ones(9))))
+    with pytest.raises(ParityError, match="are not those of a loss call"):
+        plan([with_values], tmp_path)
+
+
 def families(**prediction):
     recorded = replace(ENTROPY, options={}, arrays=(floats("input", 9, 4, **prediction), labels("target", 9)))
     return {job_families.stem_of(check.spec.family) for check in plan([recorded]).checks}
@@ -170,7 +237,9 @@ def families(**prediction):
 
 def test_the_families_follow_the_recorded_values():
     usual = families(range=(-3, 3))
-    assert usual == {"ordinary", "confident", "saturated", "zeros", "ties", "none-ignored", "all-ignored"}
+    assert {"ordinary", "saturated", "ties", "spiked", "unit-upstream", "all-ignored"} < usual
+    assert families() - usual == {"extreme", "masked", "masked-lowest"}
+    assert families(range=(-3, 3), strided=True) - usual == {"transposed", "sliced"}
     assert families(range=(-3, 3), nonfinite=("-inf",)) - usual == {"masked"}
     assert families(range=(-1e9, 3)) - usual == {"masked-lowest", "extreme"}
     assert families(range=(-3, 90)) - usual == {"extreme", "mixed-scales", "offset+1e2"}
@@ -230,6 +299,59 @@ def test_an_absent_framework_is_no_pass(parity, bare, tmp_path):
     done = parity("run", "--for", "job.toml", "--python", bare[0])
     assert done.returncode == 2
     assert "train.py:42: torch.nn.MSELoss is not judged, because it cannot run" in done.stdout
+
+
+# Each fault shows in one situation alone, which the line of the script with that number is in.
+SCRIPT = """import torch, torch.nn.functional as F
+x, y = torch.linspace(-2, 2, 24).reshape(6, 4).requires_grad_(), torch.tensor([0, 1, 2, 3, -100, 1])
+F.cross_entropy(x, y, weight=torch.tensor([0.0, 1, 2, 3]))
+F.mse_loss(x, x * 2)
+F.l1_loss(x.T, torch.zeros(4, 6))
+F.nll_loss(x.log_softmax(1), y)
+F.ctc_loss(x.repeat(2, 1, 1).log_softmax(2).transpose(0, 1), torch.tensor([[1, 1], [2, 3]]), (6, 5), [2, 1])
+F.cross_entropy(x, y.abs() % 4, reduction="sum")
+class OwnLoss(torch.nn.Module):
+    forward = None
+OwnLoss()"""
+FAULTS = """
+    import torch.nn.functional as F
+    def plant(name, is_faulty):
+        right = getattr(F, name)
+        setattr(F, name, lambda *a, **k: right(*a, **k) * (1.5 if is_faulty(*a, **k) else 1))
+    plant("cross_entropy", lambda x, y, weight=None, **_: weight is not None and weight.any() and not weight.all())
+    mse = F.mse_loss
+    F.mse_loss = lambda x, y: mse(x, y.detach() * 2 - y) if y.requires_grad else mse(x, y)
+    plant("l1_loss", lambda x, y: not x.is_contiguous())
+    plant("nll_loss", lambda x, y: y.tolist() == [0, 1, 2, 3, -100, 1] and abs(x[0, 0] + 1.6660) < 1e-3)
+    plant("ctc_loss", lambda x, y, *lengths: y.shape == (2, 2))
+"""
+
+
+@pytest.mark.long
+def test_faults_that_only_the_job_s_own_situation_shows_are_found(parity, need, tmp_path):
+    need("torch")
+    assert parity("record", "--values", "--out", "job.toml", "--", sys.executable, "-c", SCRIPT).returncode == 0
+    outcomes = {}
+    for name, plant in (("right", ""), ("wrong", FAULTS)):
+        parity("run", "--for", "job.toml", "--out", f"{name}.run", "--json", "r.json", plant=plant)
+        report = json.loads((tmp_path / "r.json").read_text())
+        outcomes[name] = [each["outcome"] for each in report["calls"]]
+    assert outcomes == {"right": ["right"] * 6 + ["not_judged"], "wrong": ["wrong"] * 5 + ["right", "not_judged"]}
+    assert report["calls"][3]["answer"].startswith("the loss is wrong by 50% on your recorded batch")
+    rerun = "run", "--check", report["calls"][3]["checks"][0], "--fixture", "job.values-4.npz"
+    assert parity(*rerun, plant=FAULTS).returncode == 1
+    for command in (("report", "right.run"), ("diff", "right.run", "right.run")):
+        done = parity(*command)
+        assert (done.returncode, done.stdout.partition(" is")[0]) == (2, "INCONCLUSIVE: <string>:11: OwnLoss")
+
+
+@pytest.mark.long
+def test_a_keras_mask_is_judged(parity, need, tmp_path):
+    need("keras-torch")
+    job.save([MASKED], tmp_path / "job.toml")
+    assert parity("run", "--for", "job.toml").returncode == 0
+    dropped = "from keras.src.losses import loss; loss.apply_mask = lambda weight, *_, **__: weight"
+    assert parity("run", "--for", "job.toml", plant=dropped, KERAS_BACKEND="torch").returncode == 1
 
 
 @pytest.mark.parametrize(

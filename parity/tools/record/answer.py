@@ -18,7 +18,7 @@ from .wording import change, counted, fault, on_inputs
 
 CHANGES = ("regressed", "changed", "fixed")
 LIMITS = (
-    "The inputs are generated, so a percentage will differ on your data. "
+    "A percentage on generated inputs will differ on your data. "
     "Not checked: losses that are written in plain operations, and the rest of your training."
 )
 
@@ -39,8 +39,15 @@ def of_job_run(job: Job, run: Run, gate: Gate | None = None) -> Report:
     report = deciding.of_suite(run, gate or Gate())
     if not run.complete:
         return report
-    answers = [_unjudged(planned, {"": run}) or _in_run(planned, run) for planned in job.calls]
-    return _led_by(answers, report, "the right numbers")
+    return _led_by(_answers(job, run), report, "the right numbers")
+
+
+def unjudged_in(job: Job, run: Run) -> list[str]:
+    return [str(answer) for answer in _answers(job, run) if answer.outcome == "not_judged"]
+
+
+def _answers(job: Job, run: Run) -> list[Answer]:
+    return [_unjudged(planned, {"": run}) or _in_run(planned, run) for planned in job.calls]
 
 
 def of_job_diff(job: Job, diff: Diff) -> Report:

@@ -27,6 +27,8 @@ class Array(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     range: tuple[int | float, int | float] | None = None  # of its finite values, unless they were traced
     whole: bool = False  # whether those were all whole numbers
     nonfinite: tuple[Literal["-inf", "inf", "nan"], ...] = ()
+    gradient: bool = False  # whether a target or weight is trained too
+    strided: bool = False  # whether its elements lay apart or out of order in memory
 
     def __post_init__(self) -> None:
         if self.smallest is not None and len(self.smallest) != len(self.shape):
@@ -42,9 +44,12 @@ class Call(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     mode: Mode | None = None
     device: str = ""
     autocast: bool = False
-    activated: bool = False  # the prediction comes straight from Keras's softmax or sigmoid
+    activated: bool = (
+        False  # the prediction comes straight from Keras's softmax or sigmoid, or for CTC torch's log-softmax
+    )
     options: dict[str, Any] = {}  # those that are not at their defaults
     arrays: tuple[Array, ...] = ()  # in the order of the function's arguments
+    values: str = ""  # the file that holds one of its batches, relative to the job's folder
     unjudged: str = ""  # why the recorder could not describe it
 
     def __post_init__(self) -> None:

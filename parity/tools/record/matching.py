@@ -9,18 +9,21 @@ from ...adapters import ADAPTERS
 from ...adapters.base import Adapter
 from ...cases import job_families, space
 from ...cases.build import build
+from ...cases.job_families import Size
 from ...cases.shapes import axes
 from ...errors import ParityError
 from ...losses import LOSSES
-from ...model.case import Options, Spec, has_labels
+from ...model.case import MASK, Options, Spec, has_labels
 from ...model.formats import FORMATS
 from ...model.versions import NEWEST
 from ...worker.recorder.settings import UNKNOWN
 from ..check.stock import Stock, arguments, stocks
 from .job import Array, Call
+from .reshaping import reshaped
 
 OPEN_LENGTH = 32  # stands in for a length that tracing left open
 WEIGHTS = {"weight": "weight", "sample_weight": "weight", "pos_weight": "pos_weight"}  # the inputs, by keyword
+KEPT = "kept"  # the input that marks the rows whose labels count
 _SHARED = {"ignore_index": "ignore", "ignore_class": "ignore", "label_smoothing": "smoothing"}  # options by keyword
 # A file that was edited may spell out a default.
 _DEFAULTS: dict[str, Any] = {
@@ -48,6 +51,8 @@ class Match(NamedTuple):
     dtype: str
     options: list[Options]  # one for each kind of target that the call may have
     arrays: dict[str, Array]  # by the loss's names for its inputs, the prediction first
+    caveats: tuple[str, ...] = ()  # how its checks depart from the call
+    axes: tuple[str, ...] = ()  # their names in the recorded prediction, if it holds sequences
 
     @property
     def prediction(self) -> Array:
@@ -62,10 +67,12 @@ def match(call: Call) -> Match:
     except ParityError:
         raise Unjudged("loss-parity does not know this function") from None
     adapter = _adapter(call, candidates[0])
+    call, caveats = reshaped(call)
     reasons = []
     for stock in candidates:
         try:
-            return _match_of(call, stock, adapter)
+            found = _match_of(call, stock, adapter)
+            return found._replace(caveats=(*caveats, *found.caveats))
         except Unjudged as reason:
             reasons.append(reason)
     raise reasons[0]
@@ -84,9 +91,10 @@ def _adapter(call: Call, stock: Stock) -> Adapter:
 
 
 def _match_of(call: Call, stock: Stock, adapter: Adapter) -> Match:
-    if LOSSES[stock.loss].axes:
+    has_frames = LOSSES[stock.loss].has_frames
+    if LOSSES[stock.loss].axes and not has_frames:
         raise Unjudged(f"its inputs differ in shape, so check it with --loss {stock.loss} and without --for")
-    arrays = _named_arrays(call, stock)
+    arrays = _named_arrays(call, stock, adapter)
     prediction = next(iter(arrays.values()))
     if prediction.dtype not in FORMATS:
         raise Unjudged(f"loss-parity has no cases in {prediction.dtype}")
@@ -100,23 +108,38 @@ def _match_of(call: Call, stock: Stock, adapter: Adapter) -> Match:
     if not ways:
         said = ", ".join(f"{keyword}={value!r}" for keyword, value in call.options.items())
         raise Unjudged(f"loss-parity has no case with {said or 'its options'} on {len(prediction.shape)} axes")
-    fitting = _fitting(ways, found)
+    if "weight" in arrays and arrays["weight"].name == MASK:
+        ways = [_with_mask(options) for options in ways]
+    fitting = _fitting_sequences(ways, found) if has_frames else _fitting(ways, found)
     if not fitting:
         told = ", ".join(f"{each.name} {each.dtype}{list(each.shape)}" for each in call.arrays)
         raise Unjudged(f"loss-parity has no case with such arrays: {told}")
+    if has_frames:
+        return _of_sequences(found._replace(options=fitting), call)
     return found._replace(options=[each for options in fitting for each in _activated(options, call, found)])
 
 
-def _named_arrays(call: Call, stock: Stock) -> dict[str, Array]:
-    taken = arguments(stock)
-    by_position = [array for array in call.arrays if array.name not in WEIGHTS]
+def _array_keywords(stock: Stock, adapter: Adapter) -> dict[str, str]:
+    """The adapter's names for the arrays that a call can have besides its positional ones, by the recorded names."""
+    row = adapter.row(Spec(stock.loss, "", stock.bases[0], "float32"))
+    named = WEIGHTS | {row.keywords[name]: name for name in LOSSES[stock.loss].optional if name in row.keywords}
+    if adapter.name == "optax" and has_labels(stock.loss, stock.bases[0]) and "ignore" in space.factors(stock.loss):
+        return named | {"where": KEPT}
+    return named | {MASK: "weight"} if adapter.takes_masks else named
+
+
+def _named_arrays(call: Call, stock: Stock, adapter: Adapter) -> dict[str, Array]:
+    taken, keywords = arguments(stock), _array_keywords(stock, adapter)
+    by_position = [array for array in call.arrays if array.name not in keywords]
+    by_keyword = {keywords[array.name]: array for array in call.arrays if array.name in keywords}
+    if len(by_position) + len(by_keyword) < len(call.arrays):
+        raise Unjudged("loss-parity has no case with both a mask and weights")
     if len(by_position) > len(taken):
         raise Unjudged(f"loss-parity has no case with an array as its {by_position[-1].name}")
     if len(by_position) < len(taken):
         raise Unjudged(f"it needs {len(taken)} arrays besides any weights")
     named = dict(zip(taken, by_position, strict=True))
-    named = {name: named[name] for name in LOSSES[stock.loss].inputs}
-    return named | {WEIGHTS[array.name]: array for array in call.arrays if array.name in WEIGHTS}
+    return {name: named[name] for name in LOSSES[stock.loss].inputs if name in named} | named | by_keyword
 
 
 def _keywords(given: dict[str, Any], stock: Stock, rank: int) -> dict[str, Any]:
@@ -141,7 +164,9 @@ def _ways_to_call(call: Call, stock: Stock, found: Match, keywords: dict[str, An
     """Every value of the options that are said by a word, with the call's own numbers."""
     factors, rank = space.factors(stock.loss), len(found.prediction.shape)
     layouts = [layout for layout in space.values(stock.loss, "layout") if axes(layout) == rank]
+    layouts = ["matrix"] if LOSSES[stock.loss].has_frames else layouts
     numbers = _numbers(stock, found, keywords)
+    numbers |= {name: True for name in LOSSES[stock.loss].optional if name in found.arrays}
     is_keras_class = stock.name.startswith("keras") and stock.bases[0].entry == "class"
     is_mixed = "dtype" not in keywords if is_keras_class else call.autocast and stock.name.startswith("torch")
     is_mixed &= found.dtype in (space.PRECISION_DTYPES["mixed"] if is_keras_class else space.HALF)
@@ -150,7 +175,7 @@ def _ways_to_call(call: Call, stock: Stock, found: Match, keywords: dict[str, An
     ):
         options = base.but(reduction=reduction, layout=layout, pool=pool, precision="mixed" if is_mixed else "plain")
         options = options.but(pos_weight="pos_weight" in found.arrays, **numbers)
-        yield _with_padding(options, stock, found)
+        yield from _with_padding(options, stock, found)
 
 
 def _numbers(stock: Stock, found: Match, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -170,13 +195,22 @@ def _numbers(stock: Stock, found: Match, keywords: dict[str, Any]) -> dict[str, 
     return numbers | {"typed": "int"} if are_whole and not stock.name.startswith("torch") else numbers
 
 
-def _with_padding(options: Options, stock: Stock, found: Match) -> Options:
-    """torch ignores the label -100 without being told to."""
-    if options.ignore is not None or not stock.name.startswith("torch") or not has_labels(stock.loss, options):
-        return options
+def _with_padding(options: Options, stock: Stock, found: Match) -> list[Options]:
+    """torch ignores the label -100 without being told to. The rows that optax's `where` drops hold that, or a class."""
+    if options.ignore is not None or not has_labels(stock.loss, options) or "ignore" not in space.factors(stock.loss):
+        return [options]
     labels = found.arrays["target"].range
-    is_padded = "ignore" in space.factors(stock.loss) and (labels is None or labels[0] < 0)
-    return options.but(ignore=-100) if is_padded else options
+    padded = [options.but(ignore=-100)] * (labels is None or labels[0] < 0)
+    if KEPT in found.arrays:
+        return [options.but(ignore=0), *padded]
+    return padded if padded and stock.name.startswith("torch") else [options]
+
+
+def _with_mask(options: Options) -> Options:
+    """Keras's mask is a weight of 0 or 1 for each row, and each of its means divides by the sum of those."""
+    if options.typed != "usual" or options.reduction not in ("none", "sum", "mean"):
+        raise Unjudged("loss-parity has no case with a mask and such options")
+    return options.but(typed=MASK, weights="row", reduction="weighted_mean" if options.mean else options.reduction)
 
 
 def _says(options: Options, keywords: dict[str, Any], stock: Stock, found: Match) -> bool:
@@ -187,25 +221,51 @@ def _says(options: Options, keywords: dict[str, Any], stock: Stock, found: Match
     call = found.adapter.call(spec)
     if call.name != stock.name or call.part or not all(each.isidentifier() for each in call.arguments):
         return False
+    arrays = _array_keywords(stock, found.adapter)
     try:
-        said = {keyword: ast.literal_eval(text) for keyword, text in call.settings.items() if keyword not in WEIGHTS}
+        said = {keyword: ast.literal_eval(text) for keyword, text in call.settings.items() if keyword not in arrays}
     except ValueError:
         return False
     return _keywords(said, stock, len(found.prediction.shape)) == keywords
 
 
 def _fitting(ways: list[Options], found: Match) -> list[Options]:
-    """For each kind of target, the first options under which the arrays have the recorded shapes and dtypes."""
-    fitting: dict[str, Options] = {}
+    """For each kind of target and padding, the first options under which the arrays are like the recorded ones."""
+    fitting: dict[tuple[str, int | None], Options] = {}
     candidates = [each for options in ways for each in _with_each_kind_of_array(options, found)]
     for is_strict, options in product((True, False), candidates):
-        if options.target not in fitting and _has_the_arrays(options, found, is_strict):
-            fitting[options.target] = options
+        if (options.target, options.ignore) not in fitting and _has_the_arrays(options, found, is_strict):
+            fitting[options.target, options.ignore] = options
     target = found.arrays.get("target")
     is_hard = target and (target.whole or target.dtype not in FORMATS)
-    if is_hard and fitting.keys() & {"hard", "one_hot"}:
-        fitting.pop("soft", None)
-    return list(fitting.values())
+    hard = [options for options in fitting.values() if options.target != "soft"]
+    return hard if is_hard and {"hard", "one_hot"} & {options.target for options in hard} else list(fitting.values())
+
+
+def _fitting_sequences(ways: list[Options], found: Match) -> list[Options]:
+    """torch also takes all targets in one vector. The lengths have fitted, or the script would have failed."""
+    options, target, weight = ways[0], found.arrays["target"], found.arrays.get("weight")
+    if len(target.shape) == 1 and found.adapter.name == "torch":
+        options = options.but(entry="variant")
+    elif len(target.shape) != 2:
+        return []
+    if weight:
+        options = options.but(weights="row" if weight.shape else "scalar")
+    return [options] * (len(found.prediction.shape) == 3 and options.typed != MASK)
+
+
+def _of_sequences(found: Match, call: Call) -> Match:
+    dtype, tried = found.arrays["target"].dtype, found.adapter.label_dtype
+    if (found.adapter.name, call.device, dtype) == ("torch", "cuda", "int32"):
+        raise Unjudged("int32 targets may send it to cuDNN, for which loss-parity has no case")
+    caveats = [f"its {dtype} labels were tried as {tried}"] * (dtype != tried)
+    (options,) = found.options
+    if options.entry == "variant":
+        caveats.append("it was tried as torch.nn.functional.ctc_loss, with lists of lengths")
+    axes = LOSSES[found.loss].forms[options.form].prediction.axes
+    if call.activated and options.form == "log_probs" and found.dtype not in space.HALF:
+        options = options.but(form="logits")  # which the adapter's call takes through a log-softmax
+    return found._replace(options=[options], caveats=tuple(caveats), axes=axes)
 
 
 def _with_each_kind_of_array(options: Options, found: Match) -> Iterator[Options]:
@@ -214,7 +274,8 @@ def _with_each_kind_of_array(options: Options, found: Match) -> Iterator[Options
         name: factors[name] for name in ("column", "target_dtype", "variances") if name in factors
     }
     varied["wide"] = ("none", "targets", "weights")
-    if "weight" in found.arrays:  # Keras has no class weights: `fit` makes them into a weight for each row
+    # Keras has no class weights: `fit` makes them into a weight for each row.
+    if "weight" in found.arrays and options.typed != MASK:
         is_by_sample = found.arrays["weight"].name == "sample_weight"
         kinds = (kind for kind in space.values(loss, "weights") if kind != "none")
         varied["weights"] = [kind for kind in kinds if not (is_by_sample and kind == "class")]
@@ -230,7 +291,7 @@ def _has_the_arrays(options: Options, found: Match, is_strict: bool) -> bool:
     shapes = _known_shapes(found.arrays)
     lengths = sorted({length for shape in shapes.values() for length in shape} - {1})
     small = {name: tuple(lengths.index(n) + 2 if n != 1 else 1 for n in shape) for name, shape in shapes.items()}
-    family = job_families.name_of("ordinary", drawn_shape(next(iter(small.values())), found.loss, options))
+    family = job_families.name_of("ordinary", Size(drawn_shape(next(iter(small.values())), found.loss, options)))
     if not job_families.can_lay_out(family, found.loss, options):
         return False
     inputs = found.adapter.inputs(build(Spec(found.loss, job_families.add(family), options, found.dtype)))
@@ -275,7 +336,7 @@ def drawn_shape(shape: Shape, loss: str, options: Options) -> Shape:
     lengths = list(shape)
     lengths.append(lengths.pop(options.axis))
     is_column = options.layout == "vector" and options.weights in ("none", "scalar")
-    is_column = is_column and job_families.can_lay_out(job_families.name_of("", (*shape, 1)), loss, options)
+    is_column = is_column and job_families.can_lay_out(job_families.name_of("", Size((*shape, 1))), loss, options)
     return (*lengths, 1) if is_column else tuple(lengths)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from ...worker.recorder.notes import MOST_VARIANTS, TOO_MANY_VARIANTS, kind_of
+from ...worker.recorder.notes import FLAGS, MOST_VARIANTS, TOO_MANY_VARIANTS, kind_of
 from .job import Call
 
 Note = dict[str, Any]
@@ -45,7 +45,8 @@ def _merged(alike: list[Note]) -> Call:
         if (shape := smallest["arrays"][index]["shape"]) != array["shape"]:
             merged["smallest"] = shape
         arrays.append(merged | _extent([note["arrays"][index] for note in alike]))
-    return msgspec.convert(largest | {"arrays": arrays}, Call)
+    values = next((note["values"] for note in sorted(alike, key=_size, reverse=True) if "values" in note), "")
+    return msgspec.convert(largest | {"arrays": arrays, "values": values}, Call)
 
 
 def _size(note: Note) -> int:
@@ -54,6 +55,7 @@ def _size(note: Note) -> int:
 
 def _extent(seen: list[Note]) -> Note:
     extent: Note = {"nonfinite": sorted({name for array in seen for name in array.get("nonfinite", ())})}
+    extent |= {flag: any(array.get(flag) for array in seen) for flag in FLAGS}
     if ends := [end for array in seen for end in array.get("range", ())]:
         extent["whole"] = all(array.get("whole", True) for array in seen)
         extent["range"] = [_rounded(min(ends), ROUND_FLOOR), _rounded(max(ends), ROUND_CEILING)]

@@ -10,7 +10,9 @@ from ...execution.plan import Selection
 from ...execution.pool import Pool
 from ...execution.profiles import Planned
 from ...execution.suite import Progress, environment, run_suite
+from ...report.unjudged import UNJUDGED
 from ...runs.record import Run
+from .answer import unjudged_in
 from .planning import Job
 
 
@@ -22,7 +24,10 @@ def run(job: Job, pool: Pool, seed: int = 0, require: Sequence[str] = (), progre
     for name in job.implementations:
         pool.worker(name)  # they import side by side
     pool.require(require, job.implementations)
-    whole = Run({**asdict(Selection(job.implementations)), "seed": seed}, environment(pool, job.implementations))
+    whole = Run(
+        {**asdict(Selection(job.implementations, fixtures=job.fixtures)), "seed": seed},
+        environment(pool, job.implementations),
+    )
     for selection, plan in plans.items():
         part = run_suite(pool, selection, seed, plan=plan, progress=progress, lanes={})
         whole.results += part.results
@@ -30,4 +35,6 @@ def run(job: Job, pool: Pool, seed: int = 0, require: Sequence[str] = (), progre
         if not part.complete:
             whole.complete, whole.environment = False, part.environment | whole.environment
             break
+    else:
+        whole.environment[UNJUDGED] = unjudged_in(job, whole)
     return whole

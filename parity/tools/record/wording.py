@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...cases.job_families import stem_of
+from ...cases.user_fixtures import PREFIX
 from ...model.formats import Array
 from ...runs.numbers import NOISE, roundoff
 from ...runs.record import Result
@@ -16,6 +17,8 @@ def counted(number: int, noun: str) -> str:
 def on_inputs(result: Result) -> str:
     """Empty for ordinary ones."""
     family = stem_of(result.check.spec.family)
+    if family.startswith(PREFIX):
+        return " on your recorded batch"
     return f" on {family} inputs" * (family != "ordinary")
 
 

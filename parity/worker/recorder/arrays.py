@@ -29,6 +29,13 @@ class Backend:
         """Something that NumPy can read. It may raise where there are none."""
         return array
 
+    def has_gradient(self, array: Any) -> bool:
+        """Whether a gradient flows back into it, as far as the framework tells."""
+        return False
+
+    def is_strided(self, array: Any) -> bool:
+        return False
+
     def setting(self, value: Any) -> Any:
         """An option's value, without any stand-in that tracing has put in its place."""
         return value

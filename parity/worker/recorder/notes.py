@@ -10,12 +10,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from . import settings
+from . import batches, settings
 from .arrays import Backend, extent
 
 MOST_VARIANTS = 8  # of one function at one site
 TOO_MANY_VARIANTS = f"it is called in more ways than the {MOST_VARIANTS} that are recorded"
 EARLY = 16  # a call's values are read this many times, and then once in as many
+USUALLY_FIXED = ("target", "targets", "log_targets", "labels", "y_true", "weight", "sample_weight", "pos_weight")
+FLAGS = ("gradient", "strided")  # of an array. A call has one if any of its runs had it.
+OTHER_TENSORS = ("SparseTensor", "RaggedTensor", "NestedTensor", "DTensor")  # a loss has other code for these
 
 _FOLDER = os.environ.get(settings.FOLDER, "")
 
@@ -25,13 +28,14 @@ class Seen:
 
     def __init__(self) -> None:
         self.count = 0
+        self.batch = batches.Kept()
         self._bounds: dict[object, tuple[float, float]] = {}
 
     def is_news(self, arrays: list[dict[str, Any]]) -> bool:
         """Whether any size or range is wider than before."""
         before = dict(self._bounds)
         for array in arrays:
-            kinds = (*array.get("nonfinite", ()), array.get("whole"))
+            kinds = (*array.get("nonfinite", ()), array.get("whole"), *filter(array.get, FLAGS))
             numbers = [("size", abs(math.prod(array["shape"]))), *((kind, 0) for kind in kinds)]
             for name, number in numbers + [("range", end) for end in array.get("range", ())]:
                 low, high = self._bounds.get((array["name"], name), (number, number))
@@ -51,15 +55,15 @@ def note(function: str, site: str, arguments: Mapping[str, Any], backend: Backen
     for name, given in arguments.items():
         value = backend.setting(given)
         value = value.item() if isinstance(value, np.generic) else value
-        if _is_plain(value):
+        if name.endswith(("_length", "_lengths")) and isinstance(value, (list, tuple)):
+            tensors[name] = np.array([int(backend.setting(each)) for each in value])
+        elif _is_plain(value):
             options[name] = value
-        elif hasattr(value, "shape") and hasattr(value, "dtype"):
+        elif hasattr(value, "shape") and hasattr(value, "dtype") and type(value).__name__ not in OTHER_TENSORS:
             tensors[name] = value
         else:
             return note_unjudged(function, site, f"its {name} is a {type(value).__name__}, which is not recorded")
-    arrays: list[dict[str, Any]] = [
-        {"name": name, "dtype": backend.dtype(each), "shape": backend.shape(each)} for name, each in tensors.items()
-    ]
+    arrays = [_described(name, tensor, backend) for name, tensor in tensors.items()]
     device, mode = backend.device(list(tensors.values())), backend.mode()
     call: dict[str, Any] = {"site": site, "function": function, "mode": mode, "device": device, "options": options}
     call.update(more, **backend.surroundings(device))
@@ -72,14 +76,26 @@ def note(function: str, site: str, arguments: Mapping[str, Any], backend: Backen
     if mode == "eager" and (seen.count <= EARLY or seen.count % EARLY == 0):
         for array in arrays:
             array.update(extent(tensors[array["name"]], backend))
+        if batches.ARE_WANTED:
+            call["values"] = seen.batch.update(tensors, backend)
     if seen.is_news(arrays):
         _write(call)
+
+
+def _described(name: str, tensor: Any, backend: Backend) -> dict[str, Any]:
+    return {
+        "name": name,
+        "dtype": backend.dtype(tensor),
+        "shape": backend.shape(tensor),
+        "gradient": name in USUALLY_FIXED and backend.has_gradient(tensor),
+        "strided": backend.is_strided(tensor),
+    }
 
 
 def kind_of(call: dict[str, Any]) -> str:
     """The same for calls that differ only in lengths and values."""
     arrays = [(each["name"], each["dtype"], len(each["shape"])) for each in call.get("arrays", ())]
-    return json.dumps({**call, "arrays": arrays})
+    return json.dumps({**call, "arrays": arrays, "values": ""})
 
 
 def _is_plain(value: Any) -> bool:

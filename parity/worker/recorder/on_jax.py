@@ -36,6 +36,9 @@ class Jax(Backend):
             array = array.primal
         return array
 
+    def has_gradient(self, array: Any) -> bool:
+        return hasattr(array, "primal")
+
     def count(self, call: object) -> None:
         import jax
 

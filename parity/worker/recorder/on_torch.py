@@ -12,6 +12,7 @@ from . import notes, sites, steps, wrapping
 from .arrays import Backend
 
 LOSSES = r"^[a-z].*(loss|entropy|_div)"
+MOVES = ("Transpose", "Permute", "Clone", "ToCopy", "View", "UnsafeView", "Alias")  # steps that change no number
 
 
 def traced_stack() -> list[sites.Line]:
@@ -32,6 +33,16 @@ class Torch(Backend):
 
     def values(self, array: Any) -> Any:
         return array.detach().cpu().double().numpy() if hasattr(array, "detach") else array
+
+    def has_gradient(self, array: Any) -> bool:
+        import torch
+
+        return torch.is_grad_enabled() and bool(getattr(array, "requires_grad", False))
+
+    def is_strided(self, array: Any) -> bool:
+        """To ask this of symbolic lengths would tie the compiled code to them."""
+        is_known = hasattr(array, "is_contiguous") and all(type(length) is int for length in array.shape)
+        return is_known and not array.is_contiguous()
 
     def setting(self, value: Any) -> Any:
         """To ask a symbolic number for its value would tie the compiled code to it."""
@@ -66,10 +77,19 @@ def _wrapped(function: Any, name: str) -> Any:
         given = wrapping.bound(function, arguments, keywords)
         if module := _calling_module():
             given = wrapping.without_defaults(module, given)
-        notes.note(f"torch.nn.{module.__name__}" if module else name, site, given, Torch())
+        more = {"activated": True} if name.endswith("ctc_loss") and _is_normalised(given["log_probs"]) else {}
+        notes.note(f"torch.nn.{module.__name__}" if module else name, site, given, Torch(), **more)
         return True
 
     return wrapping.wrap(function, name, noter, Torch)
+
+
+def _is_normalised(log_probs: Any) -> bool:
+    """Whether any gradient goes back through a log-softmax, which CTC's backward pass counts on."""
+    step = log_probs.grad_fn
+    while step is not None and step.name().startswith(MOVES):
+        step = step.next_functions[0][0]
+    return not log_probs.requires_grad or (step is not None and step.name().startswith("LogSoftmax"))
 
 
 def _calling_module() -> Any:
