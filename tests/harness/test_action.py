@@ -133,7 +133,8 @@ def test_the_manual_has_the_five_lines_and_every_input():
         ({"event": "schedule"}, "this schedule has no base"),
         ({"base": "HEAD"}, "the base is the commit under test"),
         ({"lock_file": "new.txt"}, "the old commit has none of: new.txt"),
-        ({"job_file": "a $(touch made); b"}, "cannot read a $(touch made); b"),
+        pytest.param({"job_file": "a $(touch made); b"}, "cannot read a $(touch made); b", marks=pytest.mark.long),
+        pytest.param({"fail_on": "sometimes"}, "sometimes", marks=pytest.mark.long),
         ({"arguments": "--loss '`touch made` *'"}, "`touch made` *"),
     ],
 )

@@ -284,6 +284,13 @@ def test_the_answer_names_the_call_that_is_touched(parity, need, tmp_path):
     assert (same.status, same.headline.partition(" · ")[0]) == (0, "Your 2 loss calls give the same numbers")
     assert (changed.status, changed.headline.partition(",")[0]) == (1, "train.py:41: the loss changes by 12%")
     assert changed.notes[1].startswith("train.py:42: torch.nn.MSELoss gives the same numbers. No range of values")
+    guesses = [each for each in new.results if each.check.spec.family.startswith("extreme")]
+    rare = dataclasses.replace(
+        old, results=[{each.id: each for each in guesses}.get(one.id, one) for one in old.results]
+    )
+    brought, fixed = (of_job_diff(plan([ENTROPY]), compare(*runs)) for runs in ((old, rare), (rare, old)))
+    assert (brought.status, brought.data["calls"][0]["outcome"]) == (1, "changes")
+    assert fixed.headline.startswith("Your 1 loss call gives the same numbers, except on inputs that your job may")
     raised = [each._replace(seen=Seen("ValueError")) if "/mse/" in each.id else each for each in old.results]
     raising = dataclasses.replace(old, results=raised)
     for report in (of_job_run(plan([MSE]), raising), of_job_diff(plan([MSE]), compare(raising, raising))):

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from ...adapters import ADAPTERS
 from ...errors import ParityError
 from ...ledger import CAUSES
+from ...model.case import Check
 from ...report import deciding, of_diff
 from ...report.model import NOT_CHECKED, Report
 from ...runs.changes import symptom
@@ -30,6 +31,7 @@ class Answer(NamedTuple):
     outcome: Outcome
     text: str
     blocks: bool = False
+    is_hedged: bool = False  # it would be another on inputs that the job may or may not meet
 
     def __str__(self) -> str:
         return f"{self.planned.call.site}: {self.text}"
@@ -96,10 +98,22 @@ def _in_run(planned: PlannedCall, run: Run) -> Answer:
     wrong = [results[check.id] for check in planned.checks if results[check.id].verdict in WRONG]
     if not wrong and (error := results[planned.checks[0].id].seen.error):
         return _not_judged(planned, f"it raises {error} on ordinary inputs, by design")
+    right = Answer(planned, "right", f"{planned.call.function} gives the right numbers")
     if not wrong:
-        return Answer(planned, "right", f"{planned.call.function} gives the right numbers")
-    result = min(wrong, key=lambda result: result.verdict != "fails")
-    return Answer(planned, "wrong", f"{fault(result)}{on_inputs(result)}, {_why_wrong(result)}", not result.defects)
+        return right
+    result = min(wrong, key=lambda result: (result.verdict != "fails", planned.is_guessed(result.check)))
+    text = f"{fault(result)}{on_inputs(result)}, {_why_wrong(result)}"
+    return _weighed(Answer(planned, "wrong", text, result.verdict == "fails"), result.check, right)
+
+
+def _weighed(touched: Answer, check: Check, untouched: Answer) -> Answer:
+    """On inputs that the job may never meet, only what blocks decides the answer."""
+    if not touched.planned.is_guessed(check):
+        return touched
+    doubt = "Tracing hid whether your job meets such inputs"
+    if touched.blocks:
+        return touched._replace(text=f"{touched.text}. {doubt}")
+    return untouched._replace(text=f"{untouched.text}, except that {touched.text}. {doubt}", is_hedged=True)
 
 
 def _why_wrong(result: Result) -> str:
@@ -115,13 +129,12 @@ def _in_diff(planned: PlannedCall, diff: Diff) -> Answer:
     kinds = {check: findings[check].kind_of(check) for check in ids if check in findings}
     if "not_comparable" in kinds.values():
         return _not_judged(planned, "its inputs differed")
-    if changed := [check for check in kinds if kinds[check] in CHANGES]:
-        check = min(changed, key=lambda check: findings[check] not in diff.blocking)
-        old, new, finding = diff.before[check], diff.after[check], findings[check]
-        text = f"{change(old, new)}{on_inputs(new)}, {_why_changed(finding, kinds[check])}" + " (accepted)" * bool(
-            finding.accepted
-        )
-        return Answer(planned, "changes", text, finding in diff.blocking)
+    if changed := [check for check in planned.checks if kinds.get(check.id) in CHANGES]:
+        check = min(changed, key=lambda check: (findings[check.id] not in diff.blocking, planned.is_guessed(check)))
+        old, new, finding = diff.before[check.id], diff.after[check.id], findings[check.id]
+        text = f"{change(old, new)}{on_inputs(new)}, {_why_changed(finding, kinds[check.id])}"
+        answer = Answer(planned, "changes", text + " (accepted)" * bool(finding.accepted), finding in diff.blocking)
+        return _weighed(answer, check, Answer(planned, "same", f"{planned.call.function} gives the same numbers"))
     if error := diff.after[ids[0]].seen.error:
         return _not_judged(planned, f"it raises {error} on ordinary inputs, on both sides")
     text = f"{planned.call.function} gives the same numbers" + ", but for rounding" * bool(kinds)
@@ -149,6 +162,7 @@ def _led_by(answers: list[Answer], report: Report, numbers: str) -> Report:
         verdict = f"INCONCLUSIVE: {len(unjudged)} of your {calls} could not be judged. {unjudged[0]}"
     else:
         verdict = f"Your {calls} give{'s' * (len(answers) == 1)} {numbers}"
+        verdict += ", except on inputs that your job may never meet" * any(each.is_hedged for each in answers)
     report.headline = f"{verdict} · {report.headline.rpartition(' · ')[2]}"
     report.status = report.status or 2 * bool(unjudged)
     lines = [" ".join([f"{each}.", *_caveats(each)]) for each in answers]

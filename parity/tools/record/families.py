@@ -32,6 +32,7 @@ USUAL = (
     "tiny-upstream",
 )
 OF_SEQUENCES = ("repeated-labels", "just-fitting", "not-fitting", "empty-targets", "uneven-lengths", "negative-padding")
+GUESSED = ("extreme", "large-errors", "masked-lowest", "masked")  # without a range, nothing rules these out
 NEAR = 4  # a job is taken to come to this many times the magnitudes that were recorded
 _REACHES = {"extreme": 100, "mixed-scales": 150, "large-errors": 300}
 _NONFINITE = {"-inf": ("masked",), "inf": ("plus-inf", "junk-ignored"), "nan": ("nan", "junk-ignored")}
@@ -44,14 +45,20 @@ def families_of(found: Match, options: Options) -> list[str]:
     names += _of_weights(found.arrays["weight"]) if "weight" in found.arrays and options.typed != MASKED else []
     names += ["masked-upstream"] * (options.reduction == "none")
     names += ["transposed", "sliced"] * any(array.strided for array in found.arrays.values())
-    if not found.prediction.range:  # nothing rules these out
-        names += ["extreme", "large-errors", "masked-lowest"]
-        names += ["masked"] * (has_labels(found.loss, options) and not options.smoothing)
+    if not found.prediction.range:
+        takes_a_mask = has_labels(found.loss, options) and not options.smoothing
+        names += [name for name in GUESSED if name != "masked" or takes_a_mask]
     names += _of_sequences(found, options) if LOSSES[found.loss].has_frames else []
     if options.activation != "none" and found.adapter.backend != "tensorflow":
         names = [name for name in names if name not in ACTIVATED_ON_TENSORFLOW]
     names += ["huge-upstream"] * (found.dtype == "float16")  # as loss scaling gives
     return list(dict.fromkeys(names))
+
+
+def guessed(found: Match) -> list[str]:
+    """Those of its families of which the recording could not tell whether the job meets them."""
+    named = [name for kind in found.prediction.nonfinite for name in _NONFINITE[kind]]
+    return [name for name in GUESSED if not found.prediction.range and name not in named]
 
 
 def _by_magnitude(found: Match) -> list[str]:
@@ -70,7 +77,9 @@ def _of_sequences(found: Match, options: Options) -> list[str]:
     """Any target fits into twice as many frames."""
     target, lengths = found.arrays["target"], found.arrays.get("input_lengths")
     frames = (found.prediction.smallest or found.prediction.shape)[found.axes.index("frames")]
-    shortest = frames if found.adapter.name.startswith("keras") else lengths.range[0] if lengths and lengths.range else 0
+    shortest = (
+        frames if found.adapter.name.startswith("keras") else lengths.range[0] if lengths and lengths.range else 0
+    )
     meets = {
         "not-fitting": options.get("zero_infinity") or not 0 < 2 * target.shape[-1] <= shortest,
         "negative-padding": target.range and target.range[0] < 0,

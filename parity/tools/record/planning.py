@@ -15,7 +15,7 @@ from ...model.case import Check, Options, Spec, other_inputs
 from ...model.versions import NEWEST
 from ...worker.outputs import OTHER_INPUTS
 from ...worker.recorder.settings import UNKNOWN
-from .families import OF_SEQUENCES, families_of
+from .families import OF_SEQUENCES, families_of, guessed
 from .job import Call
 from .matching import OPEN_LENGTH, Match, Shape, Unjudged, drawn_shape, match, shapes_of
 from .values import options_for_values
@@ -32,6 +32,10 @@ class PlannedCall(NamedTuple):
     checks: tuple[Check, ...] = ()  # the first is on its recorded values, or else on ordinary ones in its largest shape
     unjudged: str = ""  # why it has none
     caveats: tuple[str, ...] = ()  # how its checks depart from it
+    guessed: tuple[str, ...] = ()  # the families that the job may never meet
+
+    def is_guessed(self, check: Check) -> bool:
+        return job_families.stem_of(check.spec.family) in self.guessed
 
 
 class Job(NamedTuple):
@@ -70,7 +74,7 @@ def _planned(call: Call, fixture: Fixture | None) -> PlannedCall:
     further = list(_of_other_gradients(found))
     checks = (Check(found.adapter.name, spec, call.mode or "eager", call.device) for spec in specs + further)
     caveats = *found.caveats, *_caveats(found), *_caveats_on_gradients(found, further)
-    return PlannedCall(call, tuple(dict.fromkeys(checks)), caveats=caveats)
+    return PlannedCall(call, tuple(dict.fromkeys(checks)), caveats=caveats, guessed=tuple(guessed(found)))
 
 
 def _fits(family: str, found: Match, options: Options, dtype: str) -> bool:
