@@ -25,6 +25,7 @@ IMPORT_SECONDS = 600
 LEAST_TO_LOAD = 5  # seconds, since one compiled library can take longer to load than a short timeout
 OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)  # no fault of a process raises these
 LOOK = 0.25  # seconds between looks at a silent worker
+LONGEST_LOOK = 1.0  # seconds; any more between two looks means that the whole job was suspended
 
 
 class Silent(Exception):
@@ -99,12 +100,14 @@ class Child:
     def reply(self, seconds: float, answers: Path | None = None) -> str | None:
         """Its next line, or None if it died. Raises Silent after this long without a new answer or import."""
         assert self._process.stdout
-        progress, since = self._progress(answers), time.monotonic()
+        progress, silence, looked = self._progress(answers), 0.0, time.monotonic()
         while b"\n" not in self._unread:
             self._guard.require_alive()
+            silence += min(time.monotonic() - looked, LONGEST_LOOK)
+            looked = time.monotonic()
             if (latest := self._progress(answers)) != progress:
-                progress, since = latest, time.monotonic()
-            elif time.monotonic() - since > seconds:
+                progress, silence = latest, 0.0
+            elif silence > seconds:
                 raise Silent
             ended = self.has_ended
             if select.select([self._process.stdout], [], [], min(seconds, LOOK))[0]:

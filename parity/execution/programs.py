@@ -1,6 +1,7 @@
 """Other programs, such as an installer. An interrupt ends them with all that they have started."""
 
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ import psutil
 
 from .. import interrupts
 
-GRACE = 3.0  # seconds
+POLL, GRACE = 0.02, 3.0  # seconds
 
 
 def completed(
@@ -37,4 +38,14 @@ def end_with_children(program: subprocess.Popen[Any]) -> None:
         for process in processes:
             with suppress(psutil.Error):
                 signal(process)
-        _, processes = psutil.wait_procs(processes, GRACE)
+        deadline = time.monotonic() + GRACE
+        while (processes := list(filter(_lives, processes))) and time.monotonic() < deadline:
+            time.sleep(POLL)
+
+
+def _lives(process: psutil.Process) -> bool:
+    """In a container, nothing may ever reap an orphan that has ended."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

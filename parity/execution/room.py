@@ -21,6 +21,7 @@ _OUT_OF_MEMORY = re.compile(
 _DISK_TROUBLE = re.compile(
     r"(No space left on device|Disk quota exceeded|Read-only file system|\[Errno 13\] Permission denied).*"
 )
+_HALF_BUILT = re.compile(r"([^\s:]+\.so): (?:file too short|invalid ELF header)")
 
 
 def shortage(size: int, scratch: Path, copies: int = IN_TORCH) -> str:
@@ -50,7 +51,9 @@ def require_served(spec: Spec, outcome: Outcome) -> None:
 
 
 def require_sound_disk(worker: str, outcomes: Iterable[Outcome]) -> None:
-    """A compiler that cannot write to its cache says nothing about the loss either."""
+    """A compiler that cannot use its cache says nothing about the loss either."""
     for outcome in outcomes:
         if outcome.error and (trouble := _DISK_TROUBLE.search(outcome.message)):
             raise NoRoom(f"{worker} cannot use a file: {trouble[0]}")
+        if outcome.error and (library := _HALF_BUILT.search(outcome.message)):
+            raise NoRoom(f"{worker} cannot load {library[1]}, which an interrupted compiler may have left: remove it")

@@ -69,6 +69,10 @@ def run_suite(
         run.complete = False
     except (NoRoom, OSError) as error:
         run.complete, run.environment["stopped"] = False, told(error)
+    except ParityError as error:  # such as a worker that no longer starts
+        if not run.results:
+            raise
+        run.complete, run.environment["stopped"] = False, str(error)
     run.gaps = runner.gaps
     if selection.shard[1] > 1:
         run.environment["contents"] = run.contents

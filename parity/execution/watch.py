@@ -8,6 +8,7 @@ import json
 import os
 import select
 import shutil
+import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -89,6 +90,7 @@ class Watch:
 
 
 def main(scratch: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process, and this one must go last
     watch = Watch()
     with open(sys.stdin.fileno(), "rb", buffering=0) as orders:
         while True:

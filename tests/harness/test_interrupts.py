@@ -1,6 +1,7 @@
 """Signals, killed processes and full disks. Each comes at a chosen step, so no test depends on timing."""
 
 import errno
+import itertools
 import json
 import os
 import pty
@@ -10,6 +11,7 @@ import sys
 import threading
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -18,8 +20,8 @@ from test_bounds import eventually, is_gone
 
 from parity import interrupts
 from parity.cli import commands, main, streams
-from parity.errors import NoRoom
-from parity.execution import programs, runner
+from parity.errors import NoRoom, ParityError
+from parity.execution import child, programs, runner
 from parity.execution.child import Child
 from parity.execution.pool import Pool
 from parity.execution.process import Worker
@@ -158,6 +160,36 @@ def test_a_worker_that_is_killed_from_outside_costs_no_check():
         worker.submit([request("open('/dev/full', 'wb', buffering=0).write(b'a cache')")])
         with pytest.raises(NoRoom, match="No space left"):
             worker.collect()
+
+
+def test_a_library_that_a_compiler_left_half_built_is_no_finding():
+    Path("kernel.so").touch()
+    with pytest.raises(NoRoom, match=r"kernel\.so, which an interrupted compiler may have left"), Pool() as pool:
+        pool.worker("numpy").submit([request(f"import ctypes; ctypes.CDLL({os.path.abspath('kernel.so')!r})")])
+        pool.worker("numpy").collect()
+
+
+def test_the_time_for_which_a_job_is_suspended_is_no_hang(monkeypatch):
+    with Pool() as pool:
+        worker = pool.worker("numpy")
+        assert worker.greeting
+        hours = itertools.count(step=3600)
+        monkeypatch.setattr(child, "time", SimpleNamespace(monotonic=lambda: next(hours)))
+        worker.submit([request("pass")])
+        assert not worker.collect()[0].error
+
+
+def test_an_error_in_mid_run_keeps_the_finished_results(monkeypatch):
+    served = itertools.count()
+
+    def require_served(*_):
+        if next(served) == 2:
+            raise ParityError("numpy cannot be loaded")
+
+    monkeypatch.setattr(runner, "require_served", require_served)
+    assert status_of(RUN) == 2
+    run = file.load(Path("r.run"))
+    assert (len(run.results), run.environment["stopped"]) == (2, "numpy cannot be loaded")
 
 
 def test_a_killed_controller_leaves_no_hung_worker_and_no_scratch_file(tmp_path):
