@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from ..runs.record import Run
-from .model import LESS_ACCURATE, NEW_AND_FAILING, TOLERATED, Report, printable
+from .model import LESS_ACCURATE, NEW_AND_FAILING, NOT_CHECKED, TOLERATED, Report, printable
 from .page.bands import BANDS
 from .page.cards import card
 from .page.tally import tally
@@ -51,7 +51,12 @@ def render(report: Report) -> str:
     }
     cards = [card(item, report) for item in report.items]
     return templates.get_template("page/report.html").render(
-        report=report, verdict=verdict, versions=versions, cards=cards, selections=_selections(report), data=data
+        report=report,
+        verdict=verdict,
+        versions=versions,
+        cards=cards,
+        limits=[*_selections(report), _never_planned(report)],
+        data=data,
     )
 
 
@@ -59,6 +64,15 @@ def _prose(text: str) -> Markup:
     """Escaped, with what stands between backticks set as code."""
     parts = re.split(r"`([^`]+)`", printable(text))
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def _never_planned(report: Report) -> str:
+    """What no count of skipped checks can show."""
+    if "calls" in report.data:
+        return "Only the job's loss calls were checked."
+    if "not_checked" in report.data:
+        return f"Not checked: {', '.join([*report.data['left_out'], *report.data['not_checked']])}."
+    return NOT_CHECKED
 
 
 def _selections(report: Report) -> list[str]:

@@ -1,6 +1,7 @@
 // Draws each section from what a view selects. Text enters the page only as text nodes.
 
 const DTYPES = ["float64", "float32", "float16", "bfloat16"];
+const UNREMARKABLE = ["agrees", "by_design", "same"];
 const FIRST_FINDINGS = 10;
 const MOST_NAMES = 3; // in one cell of a table
 const byId = (id) => document.getElementById(id);
@@ -40,7 +41,7 @@ function drawCounts(selected) {
   const boxes = {
     findings: [outOf(shown.length, findings.length, "finding") + (blocking ? `, ${number(blocking)} blocking` : ""), graded],
     checks: [outOf(total(ran(selected.groups)), total(ran(groups)), "check"), byStatus(ran(selected.groups))],
-    "left-out": [`${outOf(total(leftOut(selected.groups)), total(leftOut(groups)), "check")} left out`, byStatus(leftOut(selected.groups))],
+    "left-out": [`${outOf(total(leftOut(selected.groups)), total(leftOut(groups)), "planned check")} left out`, byStatus(leftOut(selected.groups))],
   };
   for (const box of byId("counts").children) {
     const [title, parts] = boxes[box.dataset.section];
@@ -74,7 +75,7 @@ function markOf(some) {
     const status = LEFT_OUT.findLast((each) => some.some((group) => group.status === each));
     return { tone: "none", lines: [status ? spaced(status) : "no checks"] };
   }
-  const told = ran.filter(([status]) => toneOf(status) !== "good" || status === "fixed");
+  const told = ran.filter(([status]) => !UNREMARKABLE.includes(status));
   const loud = told.filter(([status]) => status !== "recorded");
   const quiet = ran.filter((each) => !told.includes(each)).reduce((sum, [, count]) => sum + count, 0);
   const tones = ran.map(([status]) => toneOf(status));
@@ -82,7 +83,7 @@ function markOf(some) {
   const lines = (quiet || loud.length ? loud : told).map(
     ([status, count]) => `${toneOf(status) === "bad" ? "✗ " : ""}${number(count)} ${spaced(status)}`,
   );
-  return { tone, lines: quiet ? [...lines, `✓ ${number(quiet)} ${data.isDiff ? "alike" : "right"}`] : lines };
+  return { tone, lines: quiet ? lines.concat(`✓ ${number(quiet)} ${data.isDiff ? "same" : "right"}`) : lines };
 }
 
 // A row for each loss, those that block first. If many losses have no check that ran, they share the last.
