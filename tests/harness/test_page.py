@@ -197,6 +197,7 @@ def test_a_change_has_a_link_a_workaround_and_a_command_for_each_side(opened):
 def test_what_was_left_out_has_a_reason(opened):
     page = opened(of_diff.report(upgrade()))
     assert "Only these were selected: implementations optax" in page.inner_text("#left-out")
+    assert "Not checked: " in page.inner_text("#left-out")
     page.locator("#matrix a", has_text="unsupported").first.click()
     page.locator("#clear").wait_for()
     assert page.locator("#gaps tbody td:first-child").all_inner_texts() == ["unsupported: lacks this loss"]
@@ -238,9 +239,8 @@ def test_it_suits_a_keyboard_and_a_phone(opened, assorted):
     assert page.locator(stops).filter(visible=True).count() < 40
     assert page.locator("#matrix a[tabindex='0']").count() == 1
     page.focus("#matrix a[tabindex='0']")
+    loss = page.locator("#matrix tbody th").nth(1).inner_text()
     for key in ("ArrowDown", "ArrowRight", "Enter"):
-        if key == "Enter":
-            loss = page.locator("#matrix tbody th").nth(1).inner_text()
         page.keyboard.press(key)
     page.locator("#clear").wait_for()
     assert page.input_value("[name=loss]") == loss
