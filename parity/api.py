@@ -36,7 +36,7 @@ from .tools.check.reference.report import against_reference
 from .tools.check.regression import UNNAMED
 from .tools.comparing import diff
 from .tools.explain.account import Account
-from .tools.explain.batch import batch
+from .tools.explain.readings import batch
 from .tools.explain.reasoning import account
 from .tools.translate import translation
 from .tools.translate.translation import Translation
@@ -212,21 +212,24 @@ def assert_parity(function: Callable[..., Any], like: str | Callable[..., Any], 
 
 def explain(
     predictions: Any,
-    targets: Any,
+    targets: Any = None,
     observed: Mapping[str, str | float] | None = None,
     *,
     further: Sequence[Any] = (),
     weight: Any = None,
     loss: str | None = None,
     input: str | None = None,
+    ignore: int | None = None,
+    options: Mapping[str, Any] | None = None,
     verify: bool = True,
 ) -> Account:
     """Why frameworks give different losses on this batch. Give observed numbers as text, with the digits you saw.
 
-    `further` has the arrays after the first two, for a loss that takes more.
+    `further` has the arrays after the first two, for a loss that takes more. Or `predictions` is a mapping
+    of all the arrays, by the loss's names for them. `ignore` is the label of padding, and `options` are the loss's own.
     `verify=False` skips running the installed frameworks.
     """
-    readings = batch(predictions, targets, weight, loss, input, further)
+    readings = batch(predictions, targets, weight, loss, input, further, ignore=ignore, options=options)
     with Pool() as pool:
         numbers = {name: str(number) for name, number in (observed or {}).items()}
         return account(readings, numbers, pool if verify else None)

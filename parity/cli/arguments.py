@@ -121,18 +121,16 @@ def parser() -> ArgumentParser:
     check.add_argument("--output", type=_value, metavar="PART", help=purpose)
 
     explain = command("explain", "explain why two frameworks disagree on a batch")
-    for name in ("PREDICTIONS", "TARGETS"):
-        explain.add_argument(
-            name.lower(), metavar=name, help=".npy, .npz, .safetensors, .pt or CSV; FILE:KEY picks an array"
-        )
-    explain.add_argument(
-        "further", nargs="*", default=[], metavar="FILE", help="the further arrays of a loss that has them"
-    )
+    purpose = ".npy, .npz, .safetensors, .pt or CSV; FILE:KEY picks an array; a file alone holds all arrays by name"
+    explain.add_argument("predictions", metavar="PREDICTIONS", help=purpose)
+    purpose = "the targets, then any further arrays in the loss's order"
+    explain.add_argument("further", nargs="*", default=[], metavar="TARGETS", help=purpose)
+    explain.add_argument("--ignore", type=int, metavar="LABEL", help="the label that marks padding, such as 0")
+    purpose = "one of the loss's own, such as margin=0.3"
+    explain.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help=purpose)
     explain.add_argument("--observed", action="append", default=[], metavar="LABEL=NUMBER", help="such as keras=3.41")
     explain.add_argument("--weight", metavar="FILE", help="class, sample or positive weights")
-    explain.add_argument(
-        "--loss", metavar="NAME", help="any loss; default: a cross-entropy or mse, guessed from the arrays"
-    )
+    explain.add_argument("--loss", metavar="NAME", help="any loss; default: guessed from the arrays")
     explain.add_argument(
         "--input", metavar="FORM", help="what the predictions are, such as logits, probs or log_probs; default: guessed"
     )

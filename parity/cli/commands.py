@@ -179,23 +179,22 @@ def differences(arguments: Namespace) -> int:
 
 def explain(arguments: Namespace) -> int:
     from ..tools.explain import reading
-    from ..tools.explain.batch import batch, further_roles
-    from ..tools.explain.given import PREDICTIONS, TARGETS, WEIGHTS
+    from ..tools.explain.readings import batch
     from ..tools.explain.reasoning import account
 
-    sources = {PREDICTIONS: arguments.predictions, TARGETS: arguments.targets}
-    roles = further_roles(arguments.loss, len(arguments.further))
-    sources |= dict(zip(roles, arguments.further, strict=True))
-    if arguments.weight is not None:
-        sources[WEIGHTS] = arguments.weight
-    check_paths(arguments, *(reading.split(source)[0] for source in sources.values()))
+    sources = [arguments.predictions, *arguments.further]
+    check_paths(arguments, *(reading.split(source)[0] for source in filter(None, [*sources, arguments.weight])))
     observed = dict(pair.rpartition("=")[::2] for pair in arguments.observed)
     if "" in observed or len(observed) < len(arguments.observed):
         raise ParityError("each --observed needs a label of its own, as in --observed keras=3.41")
+    options = dict(pair.partition("=")[::2] for pair in arguments.option)
     with Pool(arguments.python) as pool:
-        given = {role: reading.read(role, source, pool.python, pool.scratch) for role, source in sources.items()}
-        weight, further = given.get(WEIGHTS), [given[role] for role in roles]
-        readings = batch(given[PREDICTIONS], given[TARGETS], weight, arguments.loss, arguments.input, further)
+        first, *others = reading.read_all(sources, pool.python, pool.scratch)
+        weight = (
+            None if arguments.weight is None else reading.read("weights", arguments.weight, pool.python, pool.scratch)
+        )
+        loss, form = arguments.loss, arguments.input
+        readings = batch(first, None, weight, loss, form, others, ignore=arguments.ignore, options=options)
         result = account(readings, observed, None if arguments.no_verify else pool)
     if arguments.json:
         files.write(arguments.json, result.json())

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from packaging.requirements import Requirement
@@ -36,12 +36,14 @@ class Aspect(IntEnum):
     Causes of one aspect are alternatives, except those of OTHER and those that only `check` can see.
     """
 
+    SHIFT = auto()
     INPUT = auto()
     SIGMOID = auto()
     SMOOTHING = auto()
     CLIP = auto()
     LOGARITHM = auto()
     RENORMALISING = auto()
+    FORMULA = auto()
     WEIGHTS = auto()
     OTHER = auto()
     INFINITIES = auto()
@@ -50,6 +52,7 @@ class Aspect(IntEnum):
     LAST_AXIS = auto()
     EMPTY_MEAN = auto()
     SCALE = auto()
+    REPORTING = auto()  # a function of the reduced loss, which reads nothing else
     # Only `check` can see these: it knows what was asked for, and has the gradient and every digit.
     OMISSION = auto()
     GRADIENT = auto()
@@ -77,6 +80,8 @@ class Suspect(NamedTuple):
     cost: float = 1.0  # how unlikely it is in code that does not do it by default
     needs: str = ""  # a cause without which it does not occur
     blend: Blend | None = None
+    shift: int = 0  # for a cause of the aspect SHIFT, how many places later each position's label stands
+    in_kernels: Literal["paired", "alone", "never"] = "paired"  # how `check` tries it: also with a second cause, or not
 
 
 class Remedy(NamedTuple):

@@ -33,6 +33,8 @@ def main(source: str, target: str) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 if tensor.dtype is torch.bfloat16:
                     np.save(member, tensor.view(torch.int16).numpy().view(BFLOAT16))
+                elif "float8" in str(tensor.dtype):  # float32 holds every such number
+                    np.save(member, tensor.float().numpy().view([(str(tensor.dtype).split(".")[-1], "f4")]))
                 else:
                     np.save(member, tensor.numpy())
 

@@ -14,7 +14,7 @@ from parity.ledger import CATALOGUE, CAUSES, SLIPS, SUSPECTS
 from parity.losses import LOSSES
 from parity.model.case import Spec
 from parity.oracles.formula import expect
-from parity.tools.explain.batch import batch
+from parity.tools.explain.readings import batch
 from parity.tools.explain.values import Evaluator
 
 ADDED = """

@@ -13,7 +13,7 @@ from parity.cases.space import plainest
 from parity.losses import LOSSES
 from parity.model.case import Spec
 from parity.model.formats import FORMATS
-from parity.tools.explain.batch import batch
+from parity.tools.explain.readings import batch
 from parity.tools.explain.reasoning import account
 
 F = "torch.nn.functional"

@@ -12,7 +12,7 @@ from really import Job, in_float32, really
 
 import parity
 from parity.ledger.cause import Aspect
-from parity.tools.explain.batch import batch
+from parity.tools.explain.readings import batch
 from parity.tools.explain.recipes import translation, usual_call
 from parity.tools.explain.search import SPECIAL, by_default
 from parity.tools.explain.values import Evaluator

@@ -14,7 +14,7 @@ from safetensors.numpy import save_file
 
 from parity import ParityError
 from parity.tools.explain import reading
-from parity.tools.explain.batch import batch
+from parity.tools.explain.readings import batch
 
 TABLE = [[2.5, -1.0, 0.25], [0.5, 1.0, 3.0]]
 

@@ -40,8 +40,9 @@ def explanation(judge: Judge, answers: list[tuple[Subject, Observation]], right:
 def _hypotheses(cases: list[Case]) -> Iterator[Causes]:
     """Simplest first. Roundings only widen the budget, so they are tried alone and last."""
     roundings = [cause for cause in SUSPECTS if cause.suspect.aspect is Aspect.ROUNDING]
-    others = [cause for cause in SUSPECTS if cause not in roundings]
-    for group in (combinations(others, 1), combinations(others, 2), combinations(roundings, 1)):
+    others = [cause for cause in SUSPECTS if cause not in roundings and cause.suspect.in_kernels != "never"]
+    paired = [cause for cause in others if cause.suspect.in_kernels == "paired"]
+    for group in (combinations(others, 1), combinations(paired, 2), combinations(roundings, 1)):
         for causes in sorted(group, key=_complexity):
             if any(_acting(case, causes) == causes for case in cases):
                 yield causes

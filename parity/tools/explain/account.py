@@ -7,7 +7,6 @@ import msgspec
 from ...encoding import as_json
 from ...report.model import printable
 
-HINT = "Keras's evaluate() adds regularisation to the loss, and dropout or batch normalisation changes the predictions."
 NOTABLE_MARGIN = 1e-3  # relative
 MOST_COLUMNS = 12  # that are printed; the JSON has all
 
@@ -58,15 +57,19 @@ class Explanation(msgspec.Struct):
     causes: list[str]  # those that set the numbers apart come first
     sides: list[Side]
     rows: list[int]  # that make most of the difference; empty if it is spread over all
+    loss: str
+    assumed: str  # the reading of the arrays that it rests on
     translations: list[Code] = []
 
-    def lines(self, count: int) -> list[str]:
-        lines = [f"{count}. {', '.join(self.causes) or 'no difference: this is the textbook loss'}"]
+    def lines(self, count: int, assumed: str) -> list[str]:
+        """`assumed` is what the report has said so far."""
+        if self.assumed == assumed:
+            lines = [f"{count}. {', '.join(self.causes) or 'no difference: this is the textbook loss'}"]
+        else:
+            lines = [f"{count}. {', '.join([*self.causes, f'if the loss is {self.assumed}'])}"]
         lines += [f"  {printable(side.label)} = {side.shown}: it {side.does}" for side in self.sides]
         if self.causes and self.rows:
             lines.append(f"  Rows responsible, counting from 0: {', '.join(map(str, self.rows))}")
-        elif self.causes:
-            lines.append("  The difference is spread over the rows.")
         for code in self.translations:
             lines += [f"  To get {printable(code.gives)}'s number in {code.framework}:", f"    {code}"]
         return lines
@@ -82,7 +85,11 @@ class Account(msgspec.Struct):
     frameworks: list[Side]  # by their usual calls
     calls: list[Code]
     explanations: list[Explanation]  # simplest first
+    sure: bool  # there is just one, and luck is unlikely to have given it
+    doubts: list[str]  # why it is not sure, and what would help
     unexplained: list[str]  # labels
+    hints: list[str]  # what the arrays suggest about those
+    alternatives: list[str]  # the other losses that the arrays fit
     read: list[Read]
     variables: dict[str, str]  # the dtype and shape of each name in the code
     meanings: dict[str, str]  # and what it stands for
@@ -97,21 +104,20 @@ class Account(msgspec.Struct):
 
     def __str__(self) -> str:
         lines = ["Read:", *(f"  {each}" for each in self.read)]
-        lines += [f"Assumed: {self.assumed} (--loss and --input override this).", ""]
-        lines += [
-            f"The textbook formula, with a plain mean and no weights, gives {self.textbook}.",
-            "With their usual calls:",
-        ]
+        lines += [f"Assumed: {self.assumed} (--loss and --input override this)."]
+        lines += [f"The arrays also fit: {', '.join(self.alternatives)}.", ""] if self.alternatives else [""]
+        lines += [f"The textbook formula, with a plain mean and no weights, gives {self.textbook}."]
+        lines += ["With their usual calls:"] if self.frameworks else []
         for side in self.frameworks:
             lines.append(f"  {side.label} gives {side.shown}: it {side.does}")
             lines += [f"    {call}" for call in self.calls if call.framework == side.label]
         if not self.explained:
             numbers = printable(", ".join(self.unexplained))
-            lines += ["", f"unexplained: no known convention or slip gives {numbers}.", HINT]
-        if len(self.explanations) > 1:
-            lines += ["", "Several explanations fit, simplest first. More digits may tell them apart."]
+            lines += ["", f"unexplained: no known convention or slip gives {numbers}.", *map(printable, self.hints)]
+        if self.doubts:
+            lines += ["", *map(printable, self.doubts)]
         for count, explanation in enumerate(self.explanations, 1):
-            lines += ["", *explanation.lines(count)]
+            lines += ["", *explanation.lines(count, self.assumed)]
         if self.notes:
             lines += ["", *map(printable, self.notes)]
         lines += ["", "In the code:"]

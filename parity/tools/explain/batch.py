@@ -1,28 +1,30 @@
 """A user's arrays, and the losses that they could be meant for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import ParityError, require_known
+from ...errors import ParityError
 from ...ledger.slips.inputs import entropy_for
 from ...losses import LOSSES
 from ...losses.loss import Domain, Loss, Per
+from ...model.case import Case, Setting
 from ...model.formats import Array
-from .given import MOST_ELEMENTS, PREDICTIONS, TARGETS, WEIGHTS, Given, as_given
+from .given import PREDICTIONS, TARGETS, WEIGHTS, Given
 
 FORMS = {"logits": "logits", "probs": "probabilities", "log_probs": "log-probabilities", "values": "values"}
 # These are told from the arrays, are confused with each other, and have formulas that a translation can spell out.
 SPELLED = ("bce", "bce_with_logits", "categorical", "cross_entropy", "mse", "nll", "sparse_categorical")
 _RANGES = {"probs": Domain(low=0.0, high=1.0), "log_probs": Domain(low=-np.inf, high=0.0)}
+LARGE = 1 << 17  # elements, beyond which a rough value comes before the oracle's
 LOWEST_PADDING = -(1 << 15)  # a lower label is what a cast leaves of NaN or of an overflow
 
 
 class Batch(NamedTuple):
     """Classes are on the last axis. The arrays keep their own dtype, and may be mapped files."""
 
-    kind: str  # "labels", "distribution", "binary" or "values"
+    kind: str  # "labels", "distribution", "binary", "values" or "whole"
     loss: str  # the name that is shown
     form: str
     prediction: Array
@@ -33,6 +35,16 @@ class Batch(NamedTuple):
     vector: bool = False  # the prediction had one axis
     moved: bool = False  # its classes were on axis 1
     further: tuple[Array, ...] = ()  # the inputs after the first two, for a loss that has them
+    own: tuple[tuple[str, Setting], ...] = ()  # the loss's own options
+    softmaxed: bool = False  # the predictions are logits, and the loss takes their softmax
+    case: Case | None = None  # all the inputs, for a loss that is worked out in one piece
+    doubt: float = 0.0  # what this reading adds to the cost of a hypothesis
+    read: tuple[Given, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def large(self) -> bool:
+        return self.prediction.size > LARGE and not self.case
 
     @property
     def spelled(self) -> bool:
@@ -62,6 +74,8 @@ class Batch(NamedTuple):
     @property
     def torch_dtype(self) -> str:
         """What torch computes in. Only its squared error promotes mixed dtypes."""
+        if self.case:
+            return self.case.dtype
         own, targets = self.given[PREDICTIONS].dtype, self.given[TARGETS].dtype
         if self.loss != "mse" or own == targets:
             return own
@@ -72,67 +86,51 @@ class Batch(NamedTuple):
         return np.moveaxis(array, -1, 1) if self.moved else np.moveaxis(array, 1, -1)
 
     def __str__(self) -> str:
-        if "target" not in (inputs := LOSSES[self.loss].inputs):
-            return f"{self.loss} of {', '.join(inputs)}"
+        loss = self.loss + "".join(f" ({name}={value})" for name, value in self.own)
+        inputs = LOSSES[self.loss].inputs
+        if inputs[:2] != ("prediction", "target"):
+            return f"{loss} of {', '.join(inputs)}"
+        form = "the softmax of logits" if self.softmaxed else FORMS.get(self.form, self.form)
         targets = {"labels": "labels", "distribution": "one-hot or soft targets"}.get(self.kind, "targets")
         extras = ", classes on axis 1" * self.moved + f", label {self.ignore} ignored" * (self.ignore is not None)
-        return f"{self.loss} of {FORMS.get(self.form, self.form)} against {targets}{extras}"
+        return f"{loss} of {form} against {targets}{extras}"
 
 
-def batch(
-    predictions: Any, targets: Any, weights: Any, loss: str | None, form: str | None, further: Sequence[Any] = ()
-) -> list[Batch]:
-    """The readings of the arrays, likeliest first."""
-    roles = further_roles(loss, len(further))
-    require_known(
-        "kind of input", [form] if form else [], LOSSES[loss].forms if loss and loss not in SPELLED else FORMS
-    )
-    given = {PREDICTIONS: as_given(PREDICTIONS, predictions), TARGETS: as_given(TARGETS, targets)}
-    given |= {role: as_given(role, values) for role, values in zip(roles, further, strict=True)}
-    if weights is not None:
-        given[WEIGHTS] = as_given(WEIGHTS, weights)
-        given[WEIGHTS].refuse(~np.isfinite(given[WEIGHTS].array), "which is no weight: write 0 to leave it out")
-    prediction, target = given[PREDICTIONS].array, given[TARGETS].array
-    if not 0 < prediction.size <= MOST_ELEMENTS:
-        raise ParityError(
-            f"the predictions hold {prediction.size:,} numbers; from 1 to {MOST_ELEMENTS:,} can be explained"
-        )
-    with np.errstate(all="ignore"):
-        readings = list(
-            _named(given, LOSSES[loss], form) if loss and loss not in SPELLED else _readings(given, loss, form)
-        )
-    if not readings:
-        misfit = f"targets of shape {target.shape} do not fit predictions of shape {prediction.shape}"
-        raise ParityError(f"{misfit}{f' for {loss}' if loss else ''}: {_wanted(prediction, loss)}")
-    return readings
+class Request(NamedTuple):
+    """What the user gave."""
+
+    arrays: dict[str, Given]  # by the loss's names for its inputs
+    weight: Given | None
+    loss: str | None
+    form: str | None
+    ignore: int | None
+    own: tuple[tuple[str, Setting], ...]
+
+    @property
+    def given(self) -> tuple[Given, ...]:
+        return (*self.arrays.values(), *([self.weight] if self.weight else []))
+
+    @property
+    def weights(self) -> Array | None:
+        return self.weight.array if self.weight else None
+
+    @property
+    def by_role(self) -> dict[str, Given]:
+        """The first two arrays count as the predictions and the targets, whatever the loss calls them."""
+        roles = (PREDICTIONS, TARGETS, *list(self.arrays)[2:], WEIGHTS)
+        return dict(zip(roles, self.given, strict=False))
 
 
-def further_roles(loss: str | None, count: int) -> list[str]:
-    """The names of the loss's arrays after the first two, of which this many were given."""
-    require_known("loss", [loss] if loss else [], LOSSES)
-    if loss and LOSSES[loss].pools:
-        raise ParityError(f"explain adds up a loss row by row, and so does not take {loss}: use parity.expected")
-    if loss and (head := LOSSES[loss].head):
-        raise ParityError(f"explain does not take {loss}: give it the layer's output, with the loss {head}")
-    if loss and LOSSES[loss].axes:
-        raise ParityError(
-            f"explain does not take {loss}, whose inputs differ in shape: `parity.expected` gives its value"
-        )
-    if loss and LOSSES[loss].has_label_sets:
-        raise ParityError(f"explain does not take {loss}, whose targets are lists: `parity.expected` gives its value")
-    if loss is None and count:
-        raise ParityError(f"a loss of {count + 2} arrays cannot be guessed: name it with --loss")
-    inputs = LOSSES[loss or "mse"].inputs
-    if len(inputs) != count + 2:
-        raise ParityError(f"{loss} takes {len(inputs)} arrays ({', '.join(inputs)}), and {count + 2} were given")
-    return ["signs" if name == "target" else f"{name}s" for name in inputs[2:]]  # the second array has the role TARGETS
+def misfit(request: Request) -> ParityError:
+    prediction, target, loss = request.given[0].array, request.given[1].array, request.loss
+    problem = f"targets of shape {target.shape} do not fit predictions of shape {prediction.shape}"
+    return ParityError(f"{problem}{f' for {loss}' if loss else ''}: {_wanted(prediction, loss)}")
 
 
-def _named(given: dict[str, Given], loss: Loss, form: str | None) -> Iterator[Batch]:
-    """The readings for a loss that is explained only when it is asked for."""
-    x, t, *further = (np.atleast_1d(each.array) for role, each in given.items() if role != WEIGHTS)
-    weight = given[WEIGHTS].array if WEIGHTS in given else None
-    forms = [form] if form else _forms(loss, x)
+def named_readings(request: Request, loss: Loss) -> Iterator[Batch]:
+    """For a loss that is not spelled."""
+    given = request.by_role
+    x, t, *further = (np.atleast_1d(each.array) for each in request.arrays.values())
     shape, ignore = x.squeeze().shape, None
     if x.ndim == 1:
         x = x[:, None] if loss.per is Per.ELEMENT else x[None]
@@ -140,7 +138,7 @@ def _named(given: dict[str, Given], loss: Loss, form: str | None) -> Iterator[Ba
     if kind == "labels":
         if not _holds_labels(t.shape, x.shape[:-1], moved=False):
             return
-        ignore, t = _padding(given[TARGETS], x.shape[-1]), t.reshape(x.shape[:-1]).astype(np.int64)
+        ignore, t = _padding(given[TARGETS], x.shape[-1], request.ignore), t.reshape(x.shape[:-1]).astype(np.int64)
     elif t.squeeze().shape == shape:
         t = t.reshape(x.shape)
     else:
@@ -151,11 +149,29 @@ def _named(given: dict[str, Given], loss: Loss, form: str | None) -> Iterator[Ba
                 f"the {name} has shape {array.shape}, and the {loss.inputs[0]} {given[PREDICTIONS].array.shape}"
             )
     others = tuple(array.reshape(x.shape[:-1] if loss.has_row_sides else x.shape) for array in further)
-    for each in forms:
-        yield Batch(kind, loss.name, each, x, t, weight, given, ignore, further=others)
+    reading = Batch(kind, loss.name, "", x, t, request.weights, given, ignore, further=others, own=request.own)
+    if loss.name == "kl_divergence":
+        form = request.form or _form_of_distribution(x)
+        yield reading._replace(form="probs" if form == "logits" else form, softmaxed=form == "logits")
+        return
+    forms = [request.form] if request.form else forms_holding(loss, x)
+    if "zero_one" in forms and not request.form:
+        forms = ["zero_one" if np.isin(t, (0, 1)).all() else "scores"]
+    for place, form in enumerate(forms):
+        yield reading._replace(form=form, doubt=min(place, 1))
 
 
-def _forms(loss: Loss, x: Array) -> list[str]:
+def _form_of_distribution(x: Array) -> str:
+    low, high = float(np.fmin.reduce(x, None)), float(np.fmax.reduce(x, None))
+    return "probs" if low >= 0 and high <= 1 else "log_probs" if high <= 0 and _is_normalised(x) else "logits"
+
+
+def _is_normalised(logarithms: Array) -> bool:
+    """By its first row."""
+    return bool(np.allclose(np.exp(logarithms[(0,) * (logarithms.ndim - 1)].astype(float)).sum(), 1, atol=0.02))
+
+
+def forms_holding(loss: Loss, x: Array) -> list[str]:
     """Those whose range holds the predictions, the narrowest first; or else the loss's first."""
     low, high = float(np.fmin.reduce(x, None)), float(np.fmax.reduce(x, None))
     domains = {name: form.prediction.domain for name, form in loss.forms.items()}
@@ -174,9 +190,10 @@ def _wanted(prediction: Array, loss: str | None) -> str:
     )
 
 
-def _readings(given: dict[str, Given], loss: str | None, form: str | None) -> Iterator[Batch]:
+def guessed_readings(request: Request) -> Iterator[Batch]:
+    """Among the losses that are spelled."""
+    given, loss, form, weight = request.by_role, request.loss, request.form, request.weights
     x, t = np.atleast_1d(given[PREDICTIONS].array), np.atleast_1d(given[TARGETS].array)
-    weight = given[WEIGHTS].array if WEIGHTS in given else None
     asked = LOSSES[loss] if loss else None
     low, high = float(np.fmin.reduce(x, None)), float(np.fmax.reduce(x, None))
     bounded = low >= 0 and high <= 1
@@ -184,12 +201,7 @@ def _readings(given: dict[str, Given], loss: str | None, form: str | None) -> It
     def reading(kind: str, name: str, x: Array, t: Array, **more: Any) -> Batch:
         forms = list(asked.forms) if asked and asked.name != "cross_entropy" else []
         guess = "values" if kind == "values" else "probs" if bounded and loss != "cross_entropy" else "logits"
-        if (
-            kind == "labels"
-            and not loss
-            and high <= 0
-            and np.allclose(np.exp(x[(0,) * (x.ndim - 1)].astype(float)).sum(), 1, atol=0.02)
-        ):
+        if kind == "labels" and not loss and high <= 0 and _is_normalised(x):
             guess = "log_probs"
         chosen = form or (guess if not forms or guess in forms else forms[0])
         names = {
@@ -204,7 +216,7 @@ def _readings(given: dict[str, Given], loss: str | None, form: str | None) -> It
         layouts = {False: np.atleast_2d(x), True: np.moveaxis(x, 1, -1)} if x.ndim > 2 else {False: np.atleast_2d(x)}
         for moved, scores in layouts.items():
             if _holds_labels(t.shape, scores.shape[:-1], moved):
-                ignore = _padding(given[TARGETS], scores.shape[-1])
+                ignore = _padding(given[TARGETS], scores.shape[-1], request.ignore)
                 labels = t.reshape(scores.shape[:-1]).astype(np.int64)
                 yield reading("labels", "cross_entropy", scores, labels, ignore=ignore, moved=moved)
                 return
@@ -221,8 +233,8 @@ def _readings(given: dict[str, Given], loss: str | None, form: str | None) -> It
         axis for axis in (-1, 1)[: x.ndim - 1] if x.shape[axis] > 1 and np.allclose(t.sum(axis, float), 1, atol=0.02)
     ]
     if (asked.over_classes if asked else unit and axes) and form != "values" and loss != "nll":
-        if form == "log_probs":
-            raise ParityError("log-probabilities are explained against labels only: give --input logits for these")
+        if form == "log_probs" and (loss or axes != [-1]):
+            raise ParityError("log-probabilities go with labels, or with --loss kl_divergence: give --input logits")
         axis = (axes or [-1])[0]
         scores, targets = (x.T, t.T) if vector else (np.moveaxis(x, axis, -1), np.moveaxis(t, axis, -1))
         yield reading("distribution", "categorical", scores, targets, moved=axis == 1)
@@ -239,13 +251,16 @@ def _holds_labels(shape: tuple[int, ...], rows: tuple[int, ...], moved: bool) ->
     return shape in (rows, (*rows, 1)) or (len(rows) == 1 and shape == (1, *rows))
 
 
-def _padding(targets: Given, classes: int) -> int | None:
+def _padding(targets: Given, classes: int, ignore: int | None) -> int | None:
     """The label that marks padding, if any. Every other label must be a class."""
     labels = targets.array.astype(float)
-    fix = "give padding the label -100"
+    fix = "give padding the label -100, or name its label with --ignore"
     targets.refuse(~np.isfinite(labels), f"which is no label: {fix}")
     targets.refuse(labels != np.round(labels), "which is no label: labels are whole numbers")
     outside = (labels < 0) | (labels >= classes)
+    if ignore is not None:
+        targets.refuse(outside & (labels != ignore), f"which is neither one of the {classes} classes nor {ignore}")
+        return ignore
     strays = np.unique(labels[outside])
     if not len(strays):
         return None

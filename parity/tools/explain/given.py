@@ -21,6 +21,7 @@ class Given(NamedTuple):
     columns: Sequence[str] = ()  # of a table, those that were read
     skipped: Sequence[str] = ()
     lines: Sequence[int] = ()  # of a table, the line that each row is on
+    stored: str = ""  # the float8 dtype from which the array was widened to float32
 
     @property
     def dtype(self) -> str:
@@ -41,6 +42,9 @@ def as_given(role: str, values: Any) -> Given:
     """From a file that was read, a NumPy array, a list or any framework's tensor."""
     if not isinstance(values, Given):
         try:
+            if (stored := str(getattr(values, "dtype", "")).rpartition(".")[2]).startswith("float8"):
+                widened = values.float() if hasattr(values, "detach") else np.asarray(values).astype(np.float32)
+                return Given(role, as_array(widened), stored=stored)
             values = Given(role, as_array(values), typed=hasattr(values, "dtype"))
         except (ValueError, TypeError, RuntimeError) as error:
             reason = str(error).partition("\n")[0]
@@ -48,4 +52,4 @@ def as_given(role: str, values: Any) -> Given:
     dtype = values.array.dtype
     if dtype.kind not in "biuf" and dtype.name != "bfloat16":
         raise ParityError(f"the {role} hold {dtype} values, not real numbers")
-    return values
+    return values._replace(role=role)

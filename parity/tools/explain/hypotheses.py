@@ -8,10 +8,11 @@ from ...model.case import Case
 from ...oracles.estimate import Rules
 from ...oracles.formula import ruled
 from .batch import Batch
-from .guesses import SEARCHED, Guess, after_causes, before_causes, of_cause, weightings
-from .setups import Cases, Setup
+from .guesses import SEARCHED, SHIFTS, Guess, after_causes, before_causes, of_cause, weightings
+from .setups import Cases, Setup, WholeCases
 
 Hypothesis = tuple[Guess, ...]
+SWAPPED = "swapped-arguments"
 _OTHERS = tuple(cause for cause in SEARCHED if cause.suspect.aspect is Aspect.OTHER)
 
 
@@ -30,12 +31,12 @@ class Restated(NamedTuple):
 class Hypotheses:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self.cases = cache(partial(Cases, batch))
+        self.cases = cache(partial(WholeCases if batch.case else Cases, batch))
         self.restated, self.meaningful = cache(self._restated), cache(self._meaningful)
         self._sample = cache(lambda setup: self.cases(setup).sample())
         self._holding = cache(self._scanned)
         weighted = Setup(weights=next((guess.value for guess in weightings(batch)), ""))
-        absent = set(_OTHERS) - self._holding(Setup()) - self._holding(weighted)
+        absent = (set(_OTHERS) - self._holding(Setup()) - self._holding(weighted)) | set(SHIFTS)
         causes = (of_cause(cause, self._sample(weighted)) for cause in SEARCHED if cause not in absent)
         # In this order, a guess that means nothing is not given a meaning by a later one.
         self.guesses = [*before_causes(batch), *causes, *after_causes(batch)]
@@ -62,8 +63,15 @@ class Hypotheses:
         if setup.weights == "positive" and self.batch.form != "logits":
             return False
         case, names = self._sample(setup.of_rows), {"", *(cause.name for cause in causes)}
+        if any(guess.needs and names.isdisjoint(guess.needs) for guess in hypothesis):
+            return False
+        if setup.shift and (setup.axis or (setup.batches and self.batch.target.ndim == 1)):
+            return False
+        if SWAPPED in names and (setup.axis or setup.weights == "scaled"):
+            return False
+        scanned = setup.of_rows._replace(shift=0)
         for cause in causes:
-            possible = cause in self._holding(setup.of_rows) if cause in _OTHERS else cause.possible(case)
+            possible = cause in self._holding(scanned) if cause in _OTHERS else cause.possible(case)
             if not possible or cause.suspect.needs not in names:
                 return False
             case = cause.effect.case(case) if cause.effect.case else case
@@ -74,7 +82,8 @@ class Hypotheses:
 
     def _scanned(self, setup: Setup) -> set[Cause]:
         """The causes whose condition may read the numbers, and holds somewhere in the batch."""
-        blocks = self.cases(setup).map(lambda case: [cause for cause in _OTHERS if cause.possible(case)])
+        cases = self.cases(setup) if self.batch.case else Cases(self.batch, setup, narrow=self.batch.large)
+        blocks = cases.map(lambda case: [cause for cause in _OTHERS if cause.possible(case)])
         return {cause for holding in blocks for cause in holding}
 
 

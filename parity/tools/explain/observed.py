@@ -47,6 +47,10 @@ class Observed(NamedTuple):
     def fits(self, value: Value) -> bool:
         return value.admits(self.number, self.precision)
 
+    def near(self, rough: Value) -> bool:
+        """Whether the exact value behind a rough one may fit."""
+        return abs(self.number - rough.loss) <= self.precision + rough.budget
+
     def most_slips(self, value: Value, textbook: float) -> int:
         """How many slips a fit with this value can be evidence for. The looser the fit, the likelier it is luck."""
         if self.special:

@@ -31,6 +31,8 @@ _KERAS_CLASSES = {
 
 def usual_call(framework: str, evaluate: Evaluator, hypothesis: Hypothesis) -> str:
     """For the hypothesis that says what the framework does by default. Empty if it has no such loss."""
+    if evaluate.batch.case:
+        return calls.whole_call(framework, evaluate.batch, weighted=any(each.group == "weights" for each in hypothesis))
     spelling = _spelling(framework, evaluate, hypothesis, careful=False)
     return _code(framework, spelling, usual=True) if evaluate.batch.spelled else _stock(framework, spelling, "mean")
 
@@ -45,6 +47,8 @@ def translation(framework: str, evaluate: Evaluator, hypothesis: Hypothesis) -> 
 
 def stock_calls(framework: str, evaluate: Evaluator, hypothesis: Hypothesis) -> list[str]:
     """For a loss that is not spelled: the framework's own calls, of which one may give the hypothesis's number."""
+    if evaluate.batch.case:
+        return [calls.whole_call(framework, evaluate.batch, False, reduction) for reduction in ("mean", "sum")]
     spelling = _spelling(framework, evaluate, hypothesis, careful=False)
     codes = (_stock(framework, spelling, reduction) for reduction in ("mean", "sum", "count_mean"))
     return [sign + code for code in codes if code for sign in ("", "-")]
@@ -60,6 +64,8 @@ def _stock(framework: str, spelling: Spelling, reduction: str) -> str:
         name: variable if name == "target" and spelling.labelled else spelling.typed(variable, role)
         for name, variable, role in zip(LOSSES[batch.formula].inputs, NAMES, roles, strict=False)
     }
+    if batch.softmaxed:
+        operands["prediction"] = spelling.ops.apply("softmax", operands["prediction"], -1)
     if (weights := spelling.weights) and framework == "keras":
         operands["weight"] = weights.removesuffix("[..., None]")
     elif weights:
@@ -72,7 +78,7 @@ def _code(framework: str, spelling: Spelling, usual: bool) -> str:
     code = code or spelling.reduced(spelling.terms(), weighted=spelling.weighs_targets)
     if spelling.chosen.batches:
         code = spelling.over_batches(code)
-    return bare(code) if spelling.chosen.factor == 1 else f"{code} / {1 / spelling.chosen.factor:g}"
+    return spelling.as_reported(spelling.shifted(code) if spelling.chosen.places else code)
 
 
 def _torch(spelling: Spelling) -> str:
@@ -129,7 +135,7 @@ def _keras(spelling: Spelling, usual: bool) -> str:
     if not _keras_has(spelling, usual):
         return ""
     x, y = "x", "y"  # the class casts them to float32
-    if chosen.activation != "none" or chosen.axis:
+    if chosen.activation != "none" or chosen.axis or chosen.swapped:
         # On TensorFlow the loss would find the logits behind an activation's output, unless that is used first.
         x, y = spelling.activated + " * 1" * (chosen.activation != "none"), spelling.y
     weights = spelling.weights if batch.over_classes else spelling.weights.removesuffix("[..., None]")

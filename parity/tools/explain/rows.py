@@ -1,6 +1,6 @@
 """Each row's loss under some effects, as the formula's oracle gives it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from ...losses import LOSSES
 from ...model.case import Case
 from ...model.formats import Array
 from ...oracles.effect import Effect
-from ...oracles.estimate import Rules, weigh
+from ...oracles.estimate import Estimate, Rules, weigh
 from ...oracles.formula import ruled, terms_of
 from ...oracles.reduction import label_weights, term_weights
 from ...oracles.rows import dense_target
@@ -29,13 +29,22 @@ class Rows(NamedTuple):
 
 
 def rows_of(cases: Cases, effects: Sequence[Effect]) -> Rows:
-    blocks = list(cases.map(lambda block: _block(cases, block, effects)))
+    return joined(cases, cases.map(lambda block: exact_rows(cases, block, effects)))
+
+
+def joined(cases: Cases, blocks: Iterable[Rows]) -> Rows:
     return Rows(*(np.concatenate(parts).reshape(cases.rows[0], -1) for parts in zip(*blocks, strict=True)))
 
 
-def _block(cases: Cases, block: Case, effects: Sequence[Effect]) -> Rows:
+def exact_rows(cases: Cases, block: Case, effects: Sequence[Effect]) -> Rows:
     case, rules = ruled(block, effects)
     value = terms_of(case, rules._replace(value_only=True, bounds_sums=False), effects).value
+    value = value._replace(unit=np.abs(value.unit) + _flushed(case, rules))
+    return weighted_rows(cases, block, case, rules, value, keeps_nan=any(effect.rows for effect in effects))
+
+
+def weighted_rows(cases: Cases, block: Case, case: Case, rules: Rules, value: Estimate, keeps_nan: bool) -> Rows:
+    """From the terms of a block, which the effects restate as `case`."""
     exact = value.exact + cases.spread
     if not np.abs(exact).max() <= rules.format.largest:
         exact = np.where(exact > rules.format.largest, np.inf, exact)
@@ -47,9 +56,9 @@ def _block(cases: Cases, block: Case, effects: Sequence[Effect]) -> Rows:
         return terms if LOSSES[case.loss].by_row else terms.sum(-1)
 
     loss = weigh(factor, exact)
-    if any(effect.rows for effect in effects):  # a NaN that they ask for outlasts a weight of 0
+    if keeps_nan:  # a NaN that an effect asks for outlasts a weight of 0
         loss = np.where(np.isnan(exact), np.nan, loss)
-    unit = by_row(weigh(np.abs(factor), value.unit + _flushed(case, rules)))
+    unit = by_row(weigh(np.abs(factor), value.unit))
     return Rows(by_row(loss), unit, by_row(count), by_row(count * _weights(block)))
 
 

@@ -12,7 +12,7 @@ from .values import Evaluator, Value
 MOST_COST = 2.5  # more would explain numbers by luck
 USUAL_COST = 0.2
 SLIP_COST = 0.75  # a cause that costs this much is a slip, and not a convention
-SLACK = 0.5  # hypotheses that cost this much more than the simplest are told too
+SLACK = 1.0  # hypotheses that cost this much more than the simplest are told too
 SPECIAL = (Aspect.INFINITIES, "overflow")  # the groups of guesses that only give NaN or inf
 
 
@@ -26,7 +26,7 @@ def _slips(hypothesis: Hypothesis, framework: str) -> int:
 
 def _extensions(space: Hypotheses, guesses: list[Guess], framework: str, chosen: Hypothesis) -> Iterator[Hypothesis]:
     yield chosen
-    left = MOST_COST + 1e-9 - cost(chosen, framework)
+    left = MOST_COST + 1e-9 - space.batch.doubt - cost(chosen, framework)
     affordable = [guess for guess in guesses if cost((guess,), framework) <= left]
     for place, guess in enumerate(affordable, 1):
         if space.takes(chosen, guess):
@@ -45,19 +45,26 @@ def _candidates(space: Hypotheses, observed: Observed) -> list[Hypothesis]:
     return sorted(candidates, key=lambda each: (cost(each, framework), len(each)))
 
 
-def search(evaluate: Evaluator, observed: Observed) -> list[Hypothesis]:
-    """Simplest first. None holds a cause that it could do without."""
-    framework, textbook = observed.framework, evaluate(()).loss
+def search(evaluate: Evaluator, observed: Observed, rough: Evaluator | None, most: float) -> list[Hypothesis]:
+    """Simplest first, up to this cost. None holds a cause that it could do without."""
+    framework, rough = observed.framework, None if observed.special else rough
     found: list[Hypothesis] = []
     for hypothesis in _candidates(evaluate.hypotheses, observed):
-        if found and cost(hypothesis, framework) > cost(found[0], framework) + SLACK:
+        if cost(hypothesis, framework) > most + 1e-9:
             break
-        if any(set(simpler) <= set(hypothesis) for simpler in found) or _is_needless_sigmoid(evaluate, hypothesis):
+        if any(_names(simpler) <= _names(hypothesis) for simpler in found):
+            continue
+        if (rough and not observed.near(rough(hypothesis))) or _is_needless_sigmoid(evaluate, hypothesis):
             continue
         value = evaluate(hypothesis)
-        if observed.fits(value) and _slips(hypothesis, framework) <= observed.most_slips(value, textbook):
+        if observed.fits(value) and _slips(hypothesis, framework) <= observed.most_slips(value, evaluate(()).loss):
             found.append(hypothesis)
+            most = min(most, cost(hypothesis, framework) + SLACK)
     return found
+
+
+def _names(hypothesis: Hypothesis) -> set[str]:
+    return {guess.name for guess in hypothesis}
 
 
 def _is_needless_sigmoid(evaluate: Evaluator, hypothesis: Hypothesis) -> bool:

@@ -10,7 +10,7 @@ from ...losses import LOSSES
 from .batch import Batch
 from .dialects import Dialect, bare
 from .given import PREDICTIONS, TARGETS, WEIGHTS
-from .hypotheses import Restated
+from .hypotheses import SWAPPED, Restated
 
 
 class Smoothing(NamedTuple):
@@ -36,6 +36,9 @@ class Settings(NamedTuple):
     batches: int
     factor: float
     precision: str
+    places: int  # by which the labels are shifted
+    swapped: bool
+    reported: str  # the cause that reports another number than the loss
 
 
 def settings(restated: Restated) -> Settings:
@@ -64,6 +67,9 @@ def settings(restated: Restated) -> Settings:
         batches=setup.batches,
         factor=rules.factor,
         precision=setup.dtype,
+        places=setup.shift,
+        swapped=any(cause.name == SWAPPED for cause in restated.causes),
+        reported=reporting.name if (reporting := restated.having(Aspect.REPORTING)) else "",
     )
 
 
@@ -101,12 +107,13 @@ class Spelling:
     def y(self) -> str:
         if self.labelled:
             return "y"
-        y = self.typed("y", TARGETS)
+        y = self.typed("x", PREDICTIONS) if self.chosen.swapped else self.typed("y", TARGETS)
         return self._laid_out(f"{y}[:, 0]" if self.chosen.axis == "broadcasting" else y)
 
     @property
     def activated(self) -> str:
-        x, activation = self._laid_out(self.typed("x", PREDICTIONS)), self.chosen.activation
+        x = self.typed("y", TARGETS) if self.chosen.swapped else self.typed("x", PREDICTIONS)
+        x, activation = self._laid_out(x), self.chosen.activation
         if activation == "none":
             return x
         return self.ops.apply("softmax", x, -1) if activation == "softmax" else self.ops.apply("sigmoid", x)
@@ -247,3 +254,25 @@ class Spelling:
             parts["w"] = "w" if flat else ops.apply("reshape", "w", "(len(x), -1)")
         batches = ", ".join(ops.split(part, size) for part in parts.values())
         return ops.apply("mean", ops.stack(f"[{bare(loss)} for {', '.join(parts)} in zip({batches})]"))
+
+    def shifted(self, loss: str) -> str:
+        """The loss of the positions that have a label after the shift."""
+        early, late = f":-{abs(self.chosen.places)}", f"{abs(self.chosen.places)}:"
+        positions, labels = (early, late) if self.chosen.places > 0 else (late, early)
+        parts = {"x": f"x[..., {positions}, :]", "y": f"y[..., {labels}]"}
+        if self.chosen.weights == "row" and not self.one_weight:
+            parts["w"] = self.ops.apply("reshape", "w", "y.shape") + f"[..., {labels}]"
+        return f"(lambda {', '.join(parts)}: {bare(loss)})({', '.join(parts.values())})"
+
+    def as_reported(self, loss: str) -> str:
+        """With its factor, and whatever is reported in its place."""
+        factor = self.chosen.factor
+        if factor == -1:
+            loss = f"(-{loss})"
+        elif factor != 1:
+            loss = f"({loss} * {factor:g})" if factor == round(factor) else f"({loss} / {1 / factor:.10g})"
+        if self.chosen.reported == "perplexity-base-2":
+            return f"2 ** {loss}"
+        if self.chosen.reported:
+            return self.ops.apply({"perplexity": "exp", "root-of-the-mean": "sqrt"}[self.chosen.reported], loss)
+        return bare(loss)

@@ -39,7 +39,7 @@ class Value(NamedTuple):
         return bool(((abs(results - number) <= precision) & (abs(results - self.loss) <= self.budget)).any())
 
 
-class _Sums(NamedTuple):
+class Sums(NamedTuple):
     """Over the rows of each batch. There is one batch, unless the hypothesis is a mean of batch means."""
 
     loss: Array
@@ -52,12 +52,12 @@ class _Sums(NamedTuple):
     heft: Array  # of the weights, without their signs
 
 
-class _Rounding(NamedTuple):
+class Rounding(NamedTuple):
     budget: float
     magnified: bool  # the derived budget is wider still, so that implementations may differ by more
 
 
-class _Pass(NamedTuple):
+class Pass(NamedTuple):
     """One pass through the batch, which many hypotheses share."""
 
     setup: Setup
@@ -65,14 +65,25 @@ class _Pass(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, batch: Batch) -> None:
-        self.batch, self.hypotheses = batch, Hypotheses(batch)
+    def __init__(self, batch: Batch, hypotheses: Hypotheses | None = None) -> None:
+        self.batch, self.hypotheses = batch, hypotheses or Hypotheses(batch)
         self._rows, self._infinite = cache(self._passed), cache(self._has_infinities)
         self._sums = lru_cache(4)(self._summed)
 
     @np.errstate(all="ignore")
     def __call__(self, hypothesis: Hypothesis) -> Value:
         restated = self.hypotheses.restated(hypothesis)
+        value, reporting = self._value(restated), restated.having(Aspect.REPORTING)
+        if not (reporting and reporting.effect.value):
+            return value
+        mean = Estimate(np.array(value.loss), np.array(value.budget))
+        loss, budget, _ = reporting.effect.value(restated.case, restated.rules, mean)
+        format = FLOAT32 if value.format.half else value.format  # it may be worked out from a Python number
+        if not abs(loss) + budget <= format.largest:
+            return Value(float(loss * math.inf), 0.0, format, steady=False)
+        return Value(float(loss), float(budget), format, value.steady)
+
+    def _value(self, restated: Restated) -> Value:
         format, options, sums = restated.case.format, restated.case.options, self._blended(restated)
         shares = self._shares(sums, restated)
         loss, total = self._amended(restated, float((sums.loss * shares).sum())), float(sums.size.max())
@@ -83,7 +94,8 @@ class Evaluator:
         if not math.isfinite(loss):
             # Which of inf and NaN comes out is certain only for an empty mean and for the logarithm of a given 0.
             given_zero = loss == math.inf and (options.form, options.activation) == ("probs", "none")
-            return Value(loss, 0.0, format, steady=total == 0 or (given_zero and self.infinite(hypothesis)))
+            infinite = given_zero and self._infinite(self._pass(restated, Aspect.INFINITIES))
+            return Value(loss, 0.0, format, steady=total == 0 or infinite)
         rounding = self._rounding(restated, sums, np.abs(shares))
         added = total * (self.batch.classes if restated.having(Aspect.SMOOTHING) else 1)
         overflows = max(added, sums.terms.max()) > format.largest / 2
@@ -97,18 +109,19 @@ class Evaluator:
     def by_row(self, hypothesis: Hypothesis) -> Array:
         """What each entry of the first axis adds to the loss."""
         restated = self.hypotheses.restated(hypothesis)
-        losses = sum(share * self._rows(each).loss.sum(1) for each, share in self._passes(restated).items())
+        losses: Any = sum(share * self._rows(each).loss.sum(1) for each, share in self._passes(restated).items())
         shares = self._shares(self._blended(restated), restated)
-        length = len(self.batch.prediction)
-        return np.asarray(losses * shares.repeat(restated.setup.batches or length)[:length])
+        added = losses * shares.repeat(restated.setup.batches or len(losses))[: len(losses)]
+        unlabelled = len(self.batch.prediction) - len(added)  # after a shift along the first axis
+        return np.pad(added, (0, unlabelled) if restated.setup.shift > 0 else (unlabelled, 0))
 
-    def _passed(self, each: _Pass) -> Rows:
+    def _passed(self, each: Pass) -> Rows:
         return rows_of(self.hypotheses.cases(each.setup), each.effects)
 
-    def _has_infinities(self, each: _Pass) -> bool:
+    def _has_infinities(self, each: Pass) -> bool:
         return has_infinities(self.hypotheses.cases(each.setup), each.effects)
 
-    def _pass(self, restated: Restated, before: Aspect, blended: bool = False) -> _Pass:
+    def _pass(self, restated: Restated, before: Aspect, blended: bool = False) -> Pass:
         """With the causes before this aspect. A blend is taken whole, or else left out."""
         effects = tuple(
             cause.suspect.blend.whole if cause.suspect.blend else cause.effect
@@ -119,9 +132,9 @@ class Evaluator:
         unrounded = self.batch.kind == "labels" and (options.form, options.activation) == ("logits", "none")
         if unrounded and setup.dtype == self.batch.given[PREDICTIONS].dtype and FORMATS[setup.dtype].half:
             setup = setup._replace(dtype="float32")
-        return _Pass(setup, effects)
+        return Pass(setup, effects)
 
-    def _passes(self, restated: Restated) -> dict[_Pass, float]:
+    def _passes(self, restated: Restated) -> dict[Pass, float]:
         """Each with its share. The loss is linear in the targets, so two passes serve every amount of smoothing."""
         blend = next((cause.suspect.blend for cause in restated.causes if cause.suspect.blend), None)
         plain = self._pass(restated, Aspect.INFINITIES)
@@ -132,7 +145,7 @@ class Evaluator:
             last = self._pass(restated, Aspect.REDUCTION, blended=True)
         return {plain: 1 - blend.share, last: blend.share} if blend else {last: 1.0}
 
-    def _blended(self, restated: Restated) -> _Sums:
+    def _blended(self, restated: Restated) -> Sums:
         error, passes = self._log_error(restated), self._passes(restated)
         parts = [self._sums(each, restated.setup.batches, error) for each in passes]
         if len(parts) == 1:
@@ -143,7 +156,7 @@ class Evaluator:
         }
         return parts[0]._replace(**blended)
 
-    def _summed(self, each: _Pass, batches: int, log_error: float) -> _Sums:
+    def _summed(self, each: Pass, batches: int, log_error: float) -> Sums:
         rows = self._rows(each)
         size, heft = np.abs(rows.loss), np.abs(rows.mass)
         starts = np.arange(0, rows.loss.size, batches * rows.loss.shape[1] or rows.loss.size)
@@ -151,7 +164,7 @@ class Evaluator:
         def summed(array: Array) -> Array:
             return np.add.reduceat(array.ravel(), starts)
 
-        return _Sums(
+        return Sums(
             loss=summed(rows.loss),
             size=summed(size),
             unit=summed(rows.unit),
@@ -162,7 +175,7 @@ class Evaluator:
             heft=summed(heft),
         )
 
-    def _shares(self, sums: _Sums, restated: Restated) -> Array:
+    def _shares(self, sums: Sums, restated: Restated) -> Array:
         """What each batch's total is multiplied by."""
         case, rules = restated.case, restated.rules
         folded = 1 if rules.last_axis == "keep" or self.batch.by_row else case.classes  # terms that become one
@@ -176,33 +189,33 @@ class Evaluator:
 
     def _amended(self, restated: Restated, loss: float) -> float:
         """After the causes that change the reduced loss, which are given the whole batch."""
-        effects = [cause.effect for cause in restated.causes]
+        effects = [cause.effect for cause in restated.causes if cause.suspect.aspect < Aspect.REPORTING]
         for effect in effects:
             if effect.value:
                 case, rules = ruled(self.hypotheses.cases(restated.setup).whole(), effects)
                 loss = float(effect.value(case, rules, Estimate(np.array(loss), np.zeros(()))).exact)
         return loss
 
-    def _rounding(self, restated: Restated, sums: _Sums, shares: Array) -> _Rounding:
+    def _rounding(self, restated: Restated, sums: Sums, shares: Array) -> Rounding:
         """The derived budget, but never more than a small part of the loss and what logarithms near 1 lose."""
         format = restated.case.format
         size, unit, noise, heft = (
             float((each * shares).sum()) for each in (sums.size, sums.unit, sums.noise, sums.heft)
         )
         if format.half and format.name != self.batch.torch_dtype:  # a guess: the number must be next to the loss
-            return _Rounding(2 * format.u * size + format.tiny, magnified=False)
+            return Rounding(2 * format.u * size + format.tiny, magnified=False)
         derived, cancels = MULTIPLIER * (unit + format.u * size), not self.batch.spelled and math.isfinite(unit)
         if format.half:
             roundings = MULTIPLIER + 2 * (restated.rules.denominator == "weights")  # a sum of weights is rounded too
             budget = roundings * format.u * size + noise
-            return _Rounding((max(budget, derived) if cancels else budget) + format.tiny, magnified=False)
+            return Rounding((max(budget, derived) if cancels else budget) + format.tiny, magnified=False)
         # Sums are allowed their usual growth, not their worst, which would let anything be explained.
         growth = math.sqrt(sums.rows.sum()) * size + math.sqrt(self.batch.classes) * heft * self.batch.over_classes
         budget = derived + MULTIPLIER * format.u_sum * growth + format.tiny
         if cancels:  # the loss may be a small difference of large parts
-            return _Rounding(budget, magnified=False)
+            return Rounding(budget, magnified=False)
         magnified = not derived <= WIDEST * size + self._log_error(restated) * heft
-        return _Rounding(float(np.fmin(budget, WIDEST * size + noise + format.tiny)), magnified)
+        return Rounding(float(np.fmin(budget, WIDEST * size + noise + format.tiny)), magnified)
 
     def _log_error(self, restated: Restated) -> float:
         """The absolute error of a logarithm near 1, however small the loss."""

@@ -3,7 +3,10 @@
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ...adapters.label_lists import as_lists
 from ...execution.pool import Pool
+from ...losses import LOSSES
+from ...model.case import Case
 from ...model.formats import FORMATS, Array
 from ...worker.wire import Request, pack
 from .batch import Batch
@@ -21,14 +24,29 @@ class Variable(NamedTuple):
 
 
 def variables(batch: Batch) -> dict[str, Variable]:
+    named = _of_whole(batch.case) if batch.case else _of_rows(batch)
+    if batch.weight is not None:
+        named["w"] = Variable(batch.weight.reshape(-1), batch.given[WEIGHTS].dtype)
+    return named
+
+
+def _of_whole(case: Case) -> dict[str, Variable]:
+    whole_numbers = (*case.form.integers, *["target"] * case.labelled)
+    named = {
+        name: Variable(each, "int64" if name in whole_numbers else case.dtype) for name, each in case.inputs.items()
+    }
+    if LOSSES[case.loss].has_label_sets:
+        named["target"] = Variable(as_lists(case.target), "int64")
+    return named
+
+
+def _of_rows(batch: Batch) -> dict[str, Variable]:
     inputs = (given for role, given in batch.given.items() if role != WEIGHTS)
     named = {
         name: Variable(array, given.dtype) for name, array, given in zip(NAMES, batch.arrays, inputs, strict=False)
     }
     if batch.kind == "labels":
         named["y"] = Variable(batch.target, "int64")
-    if batch.weight is not None:
-        named["w"] = Variable(batch.weight.reshape(-1), batch.given[WEIGHTS].dtype)
     return named
 
 
@@ -46,7 +64,8 @@ class Verifier:
     def run(self, framework: str, code: str) -> float | None:
         """The number that the code gives; None if it raises."""
         assert self.pool
-        source = f"def forward({', '.join(self._inputs)}):\n    x = prediction\n    return {code}\n"
+        renaming = "" if self.batch.case else "    x = prediction\n"
+        source = f"def forward({', '.join(self._inputs)}):\n{renaming}    return {code}\n"
         worker = self.pool.worker(self.implementation(framework))
         worker.submit([Request(source, self._inputs)])
         (outcome,) = worker.collect()
