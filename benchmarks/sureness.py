@@ -68,7 +68,7 @@ def classification(random):
         Truth(-likelihoods.log2().mean(), "logarithm-base-2"),
         Truth(-likelihoods.log10().mean(), "logarithm-base-10"),
         Truth(-(F.one_hot(y, classes) * x.log_softmax(-1)).mean(), "mean-over-classes"),
-        Truth(sum(map(F.cross_entropy, x.chunk(4), y.chunk(4))), "accumulation-undivided-4"),
+        Truth(sum(map(F.cross_entropy, x.chunk(4), y.chunk(4), strict=True)), "accumulation-undivided-4"),
         Truth(F.cross_entropy(x, y, label_smoothing=0.3), None),
         Truth(F.cross_entropy(x / random.choice([0.7, 2]), y), None),  # a temperature
         Truth(((1 - likelihoods) ** 2 * each).mean(), None),  # a focal loss
@@ -103,7 +103,7 @@ def language(random):
     def entropy(x, y, **keywords):
         return F.cross_entropy(x.flatten(0, 1), y.flatten(), ignore_index=padding, **keywords)
 
-    causal, micro = entropy(x[:, :-1], y[:, 1:]), list(map(entropy, x.split(2), y.split(2)))
+    causal, micro = entropy(x[:, :-1], y[:, 1:]), list(map(entropy, x.split(2), y.split(2), strict=True))
     truths = [
         Truth(entropy(x, y), ""),
         Truth(causal, "label-shift"),

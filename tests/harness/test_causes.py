@@ -20,16 +20,16 @@ from parity.tools.explain.values import Evaluator
 ADDED = """
 CONVENTIONS += (
     convention(
-        "tripled",
-        "The squared error is tripled.",
+        "sevenfold",
+        "The squared error is taken seven times.",
         ("numpy",),
         lambda case: case.loss == "mse",
-        ruling(factor=3.0),
+        ruling(factor=7.0),
         example("mse", X, T),
     ),
 )
 """
-KERNEL = "def loss(x, t):\n    return 3 * (x - t).square().mean()\n"
+KERNEL = "def loss(x, t):\n    return 7 * (x - t).square().mean()\n"
 
 
 def test_a_cause_added_once_is_asserted_named_and_searched(parity, need, tmp_path):
@@ -54,7 +54,7 @@ def test_a_cause_added_once_is_asserted_named_and_searched(parity, need, tmp_pat
     assert outcomes() == (0, False, 1, [])
     with (tmp_path / "parity" / "ledger" / "conventions" / "batches.py").open("a") as conventions:
         conventions.write(ADDED)
-    assert outcomes() == (1, True, 0, [["tripled"]])  # NumPy gives the textbook answer, which now fails
+    assert outcomes() == (1, True, 0, [["sevenfold"]])  # NumPy gives the textbook answer, which now fails
 
 
 def test_a_kernel_that_follows_another_framework_s_convention_is_told_so(need):

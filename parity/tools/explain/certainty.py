@@ -11,6 +11,7 @@ from .values import Value
 # Each unit of a hypothesis's cost makes it this many times rarer, and so asks for a fit that is this much tighter.
 RARER = 10.0
 MOST_LUCK = 0.05
+NO_DIFFERENCE = 1.5  # the cost of saying that there is no cause, since many causes move a loss only a little
 MOST_DIGITS = 9  # significant ones, which say all that float32 holds
 
 

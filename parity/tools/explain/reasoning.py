@@ -16,7 +16,7 @@ from ...runs.stored import number
 from .account import Account, Code, Explanation, Read, Side
 from .batch import Batch
 from .calls import IMPLEMENTATIONS
-from .certainty import Fit, doubts
+from .certainty import NO_DIFFERENCE, Fit, doubts
 from .given import Given
 from .guesses import weightings
 from .hints import hints
@@ -63,8 +63,9 @@ class Choice(NamedTuple):
 
     @property
     def fits(self) -> list[Fit]:
+        doubt = self.evaluate.batch.doubt if any(self.hypotheses) else NO_DIFFERENCE
         return [
-            Fit(each, self.evaluate(hypothesis), cost(hypothesis, each.framework) + self.evaluate.batch.doubt)
+            Fit(each, self.evaluate(hypothesis), cost(hypothesis, each.framework) + doubt)
             for each, hypothesis in zip(self.observed, self.hypotheses, strict=True)
         ]
 
