@@ -46,7 +46,8 @@ def slips():
     for cause in filter(lambda cause: cause.suspect.does, SUSPECTS):
         name = f"`{cause.suspect.name or cause.name}`"
         name = name if cause.kind is Kind.SLIP else f"[{name}](#{cause.name})"
-        lines.append(f"| {name} | {cause.does} | {'both' if cause in SEARCHED else '`check`'} |")
+        tools = "`explain`" if cause.suspect.in_kernels == "never" else "both" if cause in SEARCHED else "`check`"
+        lines.append(f"| {name} | {cause.does} | {tools} |")
     return [*lines, ""]
 
 

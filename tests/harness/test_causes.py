@@ -45,11 +45,11 @@ def test_a_cause_added_once_is_asserted_named_and_searched(parity, need, tmp_pat
         run = parity("run", "--impl", "numpy", "--loss", "mse", *selection)
         check = parity("check", "k.py:loss", "--like", "F.mse_loss", *selection)
         explain = parity(
-            "explain", "batch.npz:x", "batch.npz:t", "--observed=a=4.87500", "--no-verify", "--json=e.json"
+            "explain", "batch.npz:x", "batch.npz:t", "--observed=a=11.37500", "--no-verify", "--json=e.json"
         )
         assert check.returncode == 1, check.stderr
         causes = [each["causes"] for each in json.loads((tmp_path / "e.json").read_text())["explanations"]]
-        return run.returncode, "convention tripled" in check.stdout, explain.returncode, causes
+        return run.returncode, "convention sevenfold" in check.stdout, explain.returncode, causes
 
     assert outcomes() == (0, False, 1, [])
     with (tmp_path / "parity" / "ledger" / "conventions" / "batches.py").open("a") as conventions:

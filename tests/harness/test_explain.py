@@ -198,7 +198,16 @@ def test_the_command(parity, tmp_path):
         ([0, -1, -100], {}, "labels include -100, -1"),
         (np.full((3, 4), np.nan), {}, r"index \[0, 0\] holds nan, which is no target"),
         ([0, 1, 2], {"weight": [1, np.nan, 2]}, r"the weights: index \[1\] holds nan, which is no weight"),
-        (np.eye(4)[:3], {"input": "log_probs"}, "against labels only"),
+        (np.eye(4)[:3], {"input": "log_probs", "loss": "categorical"}, "go with labels, or with --loss kl_divergence"),
+        ([0, 1, -100], {"ignore": 0}, r"index \[2\] holds -100, which is neither one of the 4 classes nor 0"),
+        (np.eye(4)[:3], {"ignore": 0}, "has no labels to ignore"),
+        ([0, 1, 2], {"options": {"margin": 1}}, "name that with --loss"),
+        ([0, 1, 2], {"loss": "multi_margin", "options": {"marign": 1}}, "no option marign: it has p, margin"),
+        ([0, 1, 2], {"loss": "multi_margin", "options": {"margin": "wide"}}, "margin=wide is not a finite number"),
+        ([0, 1, 2], {"loss": "ntxent", "options": {"temperature": 0}}, "is not defined"),
+        ([0, 1], {"loss": "ntxent"}, r"target \(2,\), but ntxent takes embeddings \(rows, features\)"),
+        ([0, 1.5, 2], {"loss": "ntxent"}, "holds 1.5, which is no whole number"),
+        ([0, 1, 2], {"loss": "ctc"}, "ctc takes 4 arrays"),
     ],
 )
 def test_bad_input_is_named(targets, options, message):

@@ -29,6 +29,7 @@ INPUTS = {
 LAYOUTS = ("matrix", "sequence", "square", "moved", "image", "column", "vector")
 WEIGHTS = ("none", "class", "row", "one", "element")
 CONTENTS = ("plain", "padded", "all padding", "zero weights", "saturated", "offset", "masked", "extreme")
+UNSPELLED = (*SPECIAL, "dtype", Aspect.FORMULA)
 DTYPES = (np.float32, np.float32, np.float64, np.float16, ml_dtypes.bfloat16)
 
 
@@ -91,7 +92,7 @@ def drawn_hypothesis(space, random):
     """Each group has a guess by the toss of a coin, so there are more at once than a search would combine."""
     odds = {"weights": 0.85, Aspect.CLIP: 0.5, Aspect.REDUCTION: 0.6, Aspect.EMPTY_MEAN: 0.5, "batches": 0.15}
     hypothesis = ()
-    for group in dict.fromkeys(guess.group for guess in space.guesses if guess.group not in (*SPECIAL, "dtype")):
+    for group in dict.fromkeys(guess.group for guess in space.guesses if guess.group not in UNSPELLED):
         guesses = [guess for guess in space.guesses if guess.group == group and space.takes(hypothesis, guess)]
         if guesses and random.random() < odds.get(group, 0.3):
             likelihood = np.array([guess.cost**-3 for guess in guesses])

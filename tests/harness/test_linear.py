@@ -97,8 +97,6 @@ def test_expected_refuses_inputs_that_do_not_fit(weight, labels, complaint):
 
 
 def test_what_does_not_take_it_says_so():
-    with pytest.raises(api.ParityError, match="give it the layer's output, with the loss cross_entropy"):
-        api.explain([[1.0, 2]], [0], loss=LOSS)
     with pytest.raises(api.ParityError, match=f"no large inputs for {LOSS}"):
         list(planned(Selection(losses=(LOSS,), families=("large-8x8",))))
 

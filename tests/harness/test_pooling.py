@@ -76,8 +76,8 @@ def test_a_kernel_without_an_axis_must_pool_the_whole_batch(parity, need, tmp_pa
     assert done.returncode == status, done.stdout + done.stderr
 
 
-def test_explain_refuses_them(parity, tmp_path):
-    np.save(tmp_path / "p.npy", PREDICTION)
-    np.save(tmp_path / "t.npy", TARGET)
-    done = parity("explain", "p.npy", "t.npy", "--loss", "dice")
-    assert done.returncode == 2 and "does not take dice" in done.stderr
+def test_explain_tells_a_ratio_of_the_batch_from_a_ratio_of_each_sample():
+    axes = tuple(range(1, PREDICTION.ndim))
+    by_sample = np.mean(1 - 2 * (PREDICTION * TARGET).sum(axes) / (PREDICTION + TARGET).sum(axes))
+    result = api.explain(PREDICTION, TARGET, {"mine": f"{by_sample:.6f}"}, loss="dice", verify=False)
+    assert result.explanations[0].causes == ["ratio-by-sample"]

@@ -210,13 +210,29 @@ class Trap:
         return open, ("sprung", "w")
 
 
+def test_bfloat16_is_read_from_numpy_s_files_and_float8_from_safetensors(read_given, tmp_path):
+    table = np.array(TABLE)
+    np.save(tmp_path / "b.npy", table.astype(ml_dtypes.bfloat16))
+    np.savez(tmp_path / "b.npz", table.astype(ml_dtypes.bfloat16))
+    save_file({"a": table.astype(ml_dtypes.float8_e4m3fn)}, tmp_path / "8.safetensors")
+    found = [read_given(source) for source in ("b.npy", "b.npz", "8.safetensors")]
+    assert [each.array.tolist() for each in found] == [TABLE] * 3
+    assert [each.stored or each.dtype for each in found] == ["bfloat16", "bfloat16", "float8_e4m3fn"]
+    np.save(tmp_path / "8.npy", table.astype(ml_dtypes.float8_e4m3fn))
+    with pytest.raises(ParityError, match="lost its dtype"):
+        read_given("8.npy")
+
+
 def test_tensors_are_read_and_other_pickles_never(read, tmp_path, pool, need, monkeypatch):
     need("torch")
     monkeypatch.chdir(tmp_path)
     save = f"import torch; torch.save({{'batch': {{'logits': torch.tensor({TABLE}).bfloat16()}}, 'step': 3}}, 't.pt')"
+    save += f"; x = torch.tensor({TABLE})"
+    save += "; torch.save({'a': x.to(torch.float8_e4m3fn), 'b': x.to(torch.float8_e5m2)}, '8.pt')"
     subprocess.run([pool.python, "-c", save], check=True)
     logits = read("t.pt:batch.logits")
     assert (logits.dtype.name, logits.tolist()) == ("bfloat16", TABLE)
+    assert read("8.pt:a").tolist() == read("8.pt:b").tolist() == TABLE
     (tmp_path / "trap.pt").write_bytes(pickle.dumps(Trap()))
     np.save(tmp_path / "trap.npy", np.array([Trap()]))
     np.savez(tmp_path / "trap.npz", np.array([Trap()]))
