@@ -107,7 +107,10 @@ def account(readings: list[Batch], numbers: Mapping[str, str], pool: Pool | None
             explanations[0].translations += codes
             if not codes:
                 notes.append(f"No code is given for {each.label}'s number{_why_no_code(batch, hypothesis)}.")
+    alternatives = list(dict.fromkeys(each.loss for each in usable if each.loss != batch.loss))
     doubted = doubts([choice.fits for choice in choices]) if choices and numbers else []
+    if alternatives and not numbers:
+        doubted = ["No number was given, so the loss is a guess: name it with --loss, or give --observed."]
     unexplained = [each.observed for each in findings if not each.hypotheses]
     return Account(
         assumed=str(batch),
@@ -121,7 +124,7 @@ def account(readings: list[Batch], numbers: Mapping[str, str], pool: Pool | None
         doubts=doubted,
         unexplained=[f"{each.label}={each.text}" for each in unexplained],
         hints=[hint for each in unexplained if numbers for hint in hints(each, evaluate(()).loss, batch)],
-        alternatives=list(dict.fromkeys(each.loss for each in usable if each.loss != batch.loss)),
+        alternatives=alternatives,
         read=[_read(each) for each in batch.read],
         variables={name: f"{each.dtype} of shape {each.array.shape}" for name, each in variables(batch).items()},
         meanings=_meanings(batch),

@@ -132,7 +132,8 @@ class WholeEvaluator(Evaluator):
 
     def _value(self, restated: Restated) -> Value:
         effects = tuple(cause.effect for cause in restated.causes if cause.suspect.aspect < Aspect.SCALE)
-        value, format, factor = self._unscaled(restated.setup, effects), restated.case.format, restated.rules.factor
+        value, format = self._unscaled(restated.setup, effects), restated.case.format
+        factor = restated.rules.factor if restated.having(Aspect.SCALE) else 1.0
         loss, budget = value.loss * factor, value.budget * abs(factor)
         if format.half and format.name != self.batch.torch_dtype:  # a guess: the number must be next to the loss
             budget = 2 * format.u * abs(loss)
