@@ -65,7 +65,7 @@ def test_one_digit_is_evidence_for_no_slip():
     arrays = np.array(PLAIN) / 10 + 1, [0, 1, 2]
     assert explained(*arrays, torch="3.2")  # the sum
     assert not explained(*arrays, torch="0.3e1")
-    assert "fewer slips were tried" in str(parity.explain(*arrays, {"torch": "0.3e1"}, verify=False))
+    assert "Give more digits" in str(parity.explain(*arrays, {"torch": "0.3e1"}, verify=False))
 
 
 def test_a_number_too_large_for_any_dtype_is_refused():

@@ -249,7 +249,7 @@ def _cautions(observed: list[Observed]) -> Iterator[str]:
     for each in observed:
         typed = f"{each.label}={each.text}"
         if each.coarse:
-            yield f"{typed} has so few digits that fewer slips were tried."
+            yield f"{typed} has so few digits that fewer slips were tried. Give more digits."
         elif not each.special and not each.precision:
             yield f"{typed} was taken as exact. If it is rounded, give more digits."
 

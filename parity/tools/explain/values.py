@@ -81,7 +81,7 @@ class Evaluator:
         format = FLOAT32 if value.format.half else value.format  # it may be worked out from a Python number
         if not abs(loss) + budget <= format.largest:
             return Value(float(loss * math.inf), 0.0, format, steady=False)
-        return Value(float(loss), float(budget), format, value.steady)
+        return Value(float(loss), float(budget) + format.tiny, format, value.steady)
 
     def _value(self, restated: Restated) -> Value:
         format, options, sums = restated.case.format, restated.case.options, self._blended(restated)
