@@ -27,7 +27,7 @@ The [slips](#slips) at the end are mistakes in users' own code.
 HEAD = "| name | where | what happens |\n|---|---|---|"
 SLIPS_HEAD = """## Slips
 
-`parity check` looks for each of these in a kernel, and `parity explain` for most of them in a number.
+`parity check` looks for most of these in a kernel, and `parity explain` for most of them in a number.
 The rows with a link are a framework's convention or defect, which in other code is a slip.
 
 | name | the code | named by |
