@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from .. import files
+from .. import files, interrupts
 from ..errors import ParityError
 from ..execution.plan import Selection
 from ..execution.pool import Pool
@@ -27,8 +27,9 @@ def recorded(arguments: Namespace) -> int:
     if arguments.values and files.is_stream(path):
         raise ParityError(f"--values writes files beside the job, so --out cannot be {path}")
     recording = record(arguments.script, arguments.steps, arguments.values)
-    calls = values.saved(recording, path)
-    job_file.save(calls, path)
+    with interrupts.held():  # a job and its values go together
+        calls = values.saved(recording, path)
+        job_file.save(calls, path)
     lines = [f"parity: the script was ended after {counted(arguments.steps, 'step')}"] * recording.was_stopped
     lines.append(f"parity: {counted(len(calls), 'loss call')} written to {path}")
     for planned in planning.plan(calls, path.parent).calls:

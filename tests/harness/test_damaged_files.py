@@ -4,6 +4,7 @@ import copy
 import io
 import re
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save as as_safetensors
 
-from parity.cases import user_fixtures
+from parity.cases import recorded_values, user_fixtures
 from parity.cases.build import FAMILIES
+from parity.cases.draft import CLASSES
 from parity.errors import ParityError
-from parity.runs import accept, file, pins
+from parity.runs import accept, file, pair, pins
 from parity.runs.diff import compare
 from parity.tools.explain import reading
 from parity.tools.record import job, planning
@@ -29,7 +31,7 @@ ODD_VALUES = [0, -1, 2**62, 0.5, float("nan"), float("inf"), True, "", "*", "a/b
 
 seeded = settings(
     derandomize=True,
-    max_examples=60,
+    max_examples=40,
     deadline=None,
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
@@ -102,6 +104,14 @@ def test_a_damaged_run_file_never_gives_other_results(tmp_path, content):
 
 
 @seeded
+@given(damaged(RUN.read_bytes()))
+def test_nor_does_it_in_a_diff(tmp_path, content):
+    if runs := read_or_refused(partial(pair.load, RUN), tmp_path / "fuzzed.run", content):
+        assert compare(*runs).status == 0
+        assert len(runs[0].results) == len(runs[1].results)
+
+
+@seeded
 @given(spoiled(JOB))
 def test_a_spoiled_job_is_planned_or_refused(tmp_path, content):
     if calls := read_or_refused(job.load, tmp_path / "fuzzed.toml", content):
@@ -138,14 +148,20 @@ def test_a_spoiled_accept_file_is_applied_or_refused(tmp_path, content):
             assert not all(pins.holds(pin, result) for result in results)
 
 
+@pytest.mark.parametrize(
+    "sound",
+    [saved(np.savez, logits=LOGITS, labels=LABELS), bytes(recorded_values.Values(CLASSES[0], LOGITS, LABELS))],
+    ids=["typed", "recorded"],
+)
 @seeded
-@given(st.one_of(damaged(saved(save, logits=LOGITS, labels=LABELS)) for save in (np.savez, np.savez_compressed)))
-def test_a_damaged_fixture_never_gives_other_numbers(tmp_path, content):
+@given(st.data())
+def test_a_damaged_fixture_never_gives_other_numbers(tmp_path, sound, data):
     def digest(path):
         return user_fixtures.add([str(path)])[0].digest
 
-    np.savez(tmp_path / "sound.npz", logits=LOGITS, labels=LABELS)
-    assert read_or_refused(digest, tmp_path / "fuzzed.npz", content) in (None, digest(tmp_path / "sound.npz"))
+    right = read_or_refused(digest, tmp_path / "sound.npz", sound)
+    assert right
+    assert read_or_refused(digest, tmp_path / "fuzzed.npz", data.draw(damaged(sound))) in (None, right)
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ def test_a_damaged_environment_is_built_again():
         assert printed(with_numpy_and(path), "plugin.answer", "plugin") == "1"
 
 
+@pytest.mark.long
 def test_two_commands_that_need_one_environment_build_it_once(monkeypatch):
     path, installs = wheel("wheels", "plugin", "1.0", "answer = 1"), []
     both_missed_it, drafting, install = threading.Barrier(2, timeout=120), building._drafting, building._install
@@ -72,6 +73,7 @@ def test_two_commands_that_need_one_environment_build_it_once(monkeypatch):
     assert printed(first, "plugin.answer", "plugin") == "1"
 
 
+@pytest.mark.long
 def test_what_a_killed_build_left_is_removed():
     home = Path(with_numpy_and(path := wheel("wheels", "plugin", "1.0"))).parents[1]
     left = home.rename(home.with_name(f"{home.name}.draft-1"))

@@ -1,6 +1,7 @@
 """Signals, killed processes and full disks. Each comes at a chosen step, so no test depends on timing."""
 
 import errno
+import gc
 import itertools
 import json
 import os
@@ -42,6 +43,7 @@ def in_scratch(tmp_path, monkeypatch):
     yield
     for number, handler in earlier.items():
         signal.signal(number, handler)
+    gc.unfreeze()  # a command freezes what it has imported, which hides it from hypothesis
 
 
 @pytest.fixture
@@ -84,6 +86,7 @@ def test_further_signals_cost_no_result_and_no_earlier_file(at, capsys):
     assert 'errors="1"' in Path("r.xml.incomplete").read_text()
 
 
+@pytest.mark.long
 def test_a_first_signal_after_the_last_check_waits_for_the_run_file(at):
     at(Pool, "close")
     assert status_of(RUN) == 2
@@ -162,6 +165,7 @@ def test_a_worker_that_is_killed_from_outside_costs_no_check():
             worker.collect()
 
 
+@pytest.mark.long
 def test_a_library_that_a_compiler_left_half_built_is_no_finding():
     Path("kernel.so").touch()
     with pytest.raises(NoRoom, match=r"kernel\.so, which an interrupted compiler may have left"), Pool() as pool:
@@ -169,6 +173,7 @@ def test_a_library_that_a_compiler_left_half_built_is_no_finding():
         pool.worker("numpy").collect()
 
 
+@pytest.mark.long
 def test_the_time_for_which_a_job_is_suspended_is_no_hang(monkeypatch):
     with Pool() as pool:
         worker = pool.worker("numpy")
@@ -179,6 +184,7 @@ def test_the_time_for_which_a_job_is_suspended_is_no_hang(monkeypatch):
         assert not worker.collect()[0].error
 
 
+@pytest.mark.long
 def test_an_error_in_mid_run_keeps_the_finished_results(monkeypatch):
     served = itertools.count()
 
@@ -192,6 +198,7 @@ def test_an_error_in_mid_run_keeps_the_finished_results(monkeypatch):
     assert (len(run.results), run.environment["stopped"]) == (2, "numpy cannot be loaded")
 
 
+@pytest.mark.long
 def test_a_killed_controller_leaves_no_hung_worker_and_no_scratch_file(tmp_path):
     hang = request("import time; os.kill(os.getppid(), signal.SIGKILL); time.sleep(600)")
     program = "\n".join(

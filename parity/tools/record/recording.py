@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 
 from ...errors import ParityError
+from ...execution.programs import end_with_children
 from ...model.formats import Array
 from ...worker.recorder import settings
 from .job import Call
 from .merging import distinct_calls, read_notes
 
 STARTUP = Path(settings.__file__).with_name("startup")
-POLL, GRACE = 0.05, 3.0  # seconds
+POLL = 0.05  # seconds
 
 
 class Recording(NamedTuple):
@@ -69,16 +69,5 @@ def _run(command: Sequence[str], environment: dict[str, str], enough: Path) -> i
             with suppress(subprocess.TimeoutExpired):
                 script.wait(POLL)
     finally:
-        if script.poll() is None:
-            _end(psutil.Process(script.pid))
+        end_with_children(script)
     return script.wait()
-
-
-def _end(script: psutil.Process) -> None:
-    """Parents go first, so that none reports or replaces a child that has ended."""
-    processes = [script, *script.children(recursive=True)]
-    for signal in (psutil.Process.terminate, psutil.Process.kill):
-        for process in processes:
-            with suppress(psutil.Error):
-                signal(process)
-        _, processes = psutil.wait_procs(processes, GRACE)
