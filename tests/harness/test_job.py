@@ -296,7 +296,10 @@ def test_the_answer_names_the_call_that_is_touched(parity, need, tmp_path):
     for report in (of_job_run(plan([MSE]), raising), of_job_diff(plan([MSE]), compare(raising, raising))):
         assert (report.status, report.data["calls"][0]["outcome"]) == (2, "not_judged")
     partly = plan([ENTROPY, OWN])
-    for report in (of_job_run(partly, old), of_job_diff(partly, compare(old, old))):
+    idle = dataclasses.replace(old, environment=old.environment | {"same_frameworks": True})
+    outdated = dataclasses.replace(old, results=old.results[1:])
+    assert "store it again with this job" in of_job_diff(plan([ENTROPY]), compare(outdated, old)).headline
+    for report in (of_job_run(partly, old), *(of_job_diff(partly, compare(old, run)) for run in (old, idle))):
         assert report.status == 2
         assert report.headline.startswith("INCONCLUSIVE: 1 of your 2 loss calls could not be judged. train.py:7")
 

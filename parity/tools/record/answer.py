@@ -57,7 +57,8 @@ def of_job_diff(job: Job, diff: Diff) -> Report:
     answers = [_unjudged(planned, report.runs) or _in_diff(planned, diff) for planned in job.calls]
     headline = report.headline
     _led_by(answers, report, "the same numbers")
-    if not diff.blocking and (diff.doubt or diff.new.environment.get("same_frameworks")):
+    is_idle = diff.new.environment.get("same_frameworks") and all(each.outcome != "not_judged" for each in answers)
+    if not diff.blocking and (diff.doubt or is_idle):
         report.headline = headline
     return report
 
@@ -90,7 +91,9 @@ def _lack(planned: PlannedCall, run: Run, side: str) -> str:
             return f"{where}it cannot run: {gap.reason}"
     adapter, versions = ADAPTERS[name], run.versions_of(name)
     lack = adapter.unsupported(check.spec, versions)
-    return f"{where}{name} lacks {lack or adapter.unsupported_on(check.spec, versions, check.mode, check.device)}"
+    if lack := lack or adapter.unsupported_on(check.spec, versions, check.mode, check.device):
+        return f"{where}{name} lacks {lack}"
+    return f"{where}the run lacks the check {check.id}, so store it again with this job"
 
 
 def _in_run(planned: PlannedCall, run: Run) -> Answer:
