@@ -22,6 +22,9 @@ from parity.runs import accept, file, pair, pins
 from parity.runs.diff import compare
 from parity.tools.explain import reading
 from parity.tools.record import job, planning
+from parity.tools.upgrade.environments import Current
+from parity.tools.upgrade.formats import read_file
+from parity.tools.upgrade.uv import Uv
 
 ROOT = Path(__file__).parents[2]
 RUN = Path(__file__).with_name("data") / "format-2.run"
@@ -182,3 +185,42 @@ def test_a_damaged_array_is_read_or_refused(tmp_path, name, sound, data):
     array = read_or_refused(read, tmp_path / name, data.draw(damaged(sound)))
     if array is not None and name.endswith(".npz"):  # the others have no checksum
         np.testing.assert_array_equal(array, LOGITS)
+
+
+PYLOCK = """
+lock-version = "1.0"
+requires-python = ">=3.11"
+extras = ["train"]
+[[packages]]
+name = "optax"
+version = "0.2.5"
+marker = "python_version >= '3'"
+wheels = [{ path = "optax-0.2.5-py3-none-any.whl", hashes = { sha256 = "ab" } }]
+"""
+POETRY_LOCK = """
+[[package]]
+name = "optax"
+version = "0.2.5"
+groups = ["main"]
+markers = { main = "python_version >= '3'" }
+files = [{ file = "optax-0.2.5-py3-none-any.whl", hash = "sha256:ab" }]
+[metadata]
+content-hash = "ab"
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("sound", [PYLOCK, POETRY_LOCK], ids=["pylock", "poetry"])
+def test_a_spoiled_lock_file_is_read_or_refused(tmp_path, sound):
+    with Uv(Current()) as uv:
+
+        def read(content):
+            return read_or_refused(lambda path: read_file(uv, path, tmp_path), tmp_path / "fuzzed.lock", content)
+
+        @seeded
+        @given(spoiled(sound))
+        def read_spoiled(content):
+            read(content)
+
+        assert list(map(str, read(sound.encode()).written)) == ["optax==0.2.5"]
+        read_spoiled()
