@@ -54,7 +54,7 @@ def test_nothing_is_evaluated_and_the_output_is_python(tmp_path):
 @pytest.mark.parametrize(
     "call,to,complaint",
     [
-        ("nn.MultiMarginLoss()", "keras", "keras has no equivalent of torch.nn.MultiMarginLoss"),
+        ("nn.MultiMarginLoss()", "keras", "keras has no stock equivalent of torch.nn.MultiMarginLoss"),
         ("nn.MSELoss()", "torch", "a loss of torch already"),
         ("nn.MSELoss()", "mxnet", "unknown target"),
         ("nn.CrossEntropyLos()", "keras", "did you mean torch.nn.CrossEntropyLoss"),

@@ -47,7 +47,7 @@ def implementations_named(names: tuple[str, ...]) -> list[str]:
 
 
 def search(query: Query, versions: Versions | None) -> list[Cause]:
-    """Without versions, those of every release."""
+    """Those whose own text has the words come first. Without versions, it searches every release."""
     wanted = implementations_named(query.implementations)
     words = [word for each in query.words for word in each.split()]
 
@@ -60,19 +60,21 @@ def search(query: Query, versions: Versions | None) -> list[Cause]:
         pairs = product(query.losses or [entry.example.loss], query.dtypes or [entry.example.dtype])
         return any(_concerns(entry, loss, dtype, names) for loss, dtype in pairs)
 
-    return list(filter(fits, ENTRIES))
+    return sorted(filter(fits, ENTRIES), key=lambda entry: not all(_says(entry, word) for word in words))
 
 
 def _plain(text: str) -> str:
     return re.sub(r"[-_]", " ", text.lower())
 
 
+def _says(entry: Cause, word: str) -> bool:
+    said = [entry.name, entry.kind.value, entry.summary, entry.advice, entry.example.loss, *entry.implementations]
+    return _plain(word) in _plain("\n".join(said))
+
+
 def _has_word(entry: Cause, word: str, implementations: list[str]) -> bool:
     """The name of a stock function finds the entries that concern it."""
-    said = [entry.name, entry.kind.value, entry.summary, entry.advice, entry.example.loss, *entry.implementations]
-    if _plain(word) in _plain("\n".join(said)):
-        return True
-    return any(
+    return _says(entry, word) or any(
         _concerns(
             entry, each.loss, entry.example.dtype, [name for name in implementations if name in each.implementations]
         )

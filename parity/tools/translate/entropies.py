@@ -82,8 +82,9 @@ def _labels_elsewhere(code: Writer, scores: str, normalises: bool) -> str:
         terms = f"-{ops.call('take_along_axis', scores, f'{labels}[..., None]', -1)}[..., 0]"
     elif code.to == "keras":
         terms = f"keras.losses.sparse_categorical_crossentropy({labels}, {scores}, from_logits=True)"
-    else:
-        terms = f"optax.softmax_cross_entropy_with_integer_labels({scores}, {labels})"
+    else:  # on its own, this loses digits to an offset that the logits share
+        logarithms = code.let("log_probs", f"jax.nn.log_softmax({scores})")
+        terms = f"optax.softmax_cross_entropy_with_integer_labels({logarithms}, {labels})"
     return code.reduced(terms, kept, by_row)
 
 

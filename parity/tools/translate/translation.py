@@ -60,8 +60,8 @@ def translate(text: str, to: str, pool: Pool | None, backend: str = "", soft_tar
         if str(name).startswith(to):
             raise ParityError(f"{name} is a loss of {to} already") from None
         raise ParityError(
-            f"{to} has no equivalent of {name}. Write it in plain operations, and test that with "
-            f"`parity check FILE.py:FUNCTION --like {name}`"
+            f"{to} has no stock equivalent of {name}. Write it in plain operations, "
+            "and test that against the original with `parity check` (see docs/reference.md)"
         ) from None
     if parsed.name.startswith(to):
         raise ParityError(f"{parsed.name} is a loss of {to} already")
