@@ -16,10 +16,11 @@ from ..losses import LOSSES
 from ..model.case import Case, Check, Spec
 from ..model.formats import FORMATS
 from ..worker.wire import Mode
+from .lean import lean_profile
 from .lots import lot
 from .profiles import EAGER, MODES, Planned, is_usual, kinship, plain_rows, profile, profile_of_family, specials, takes
 
-DEVICES, PROFILES = ("cpu", "cuda"), ("quick", "full")
+DEVICES, PROFILES = ("cpu", "cuda"), ("lean", "quick", "full")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Selection:
             large.shape_of(name)
 
     @property
+    def is_lean(self) -> bool:
+        """A family that is named gets all its quick cases, even in the lean profile."""
+        return self.profile == "lean" and not self.families
+
+    @property
     def sizes(self) -> list[str]:
         """The large families. No profile holds them, and they are float32 and eager unless told otherwise."""
         return list(filter(large.is_large, self.families))
@@ -85,7 +91,8 @@ def _large(selection: Selection) -> Iterator[Planned]:
 def _from_profile(selection: Selection) -> Iterator[Planned]:
     full = selection.profile == "full"
     for loss in selection.losses or LOSSES:
-        cases = [case for case in profile(loss, full) if case.spec.family in (selection.families or [case.spec.family])]
+        held = lean_profile(loss) if selection.is_lean else profile(loss, full)
+        cases = [case for case in held if case.spec.family in (selection.families or [case.spec.family])]
         cases += [case for fixture in selection.fixtures for case in profile_of_family(fixture.family, loss, full)]
         for case in cases:
             if selection.modes:

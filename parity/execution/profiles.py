@@ -15,7 +15,7 @@ from ..cases.build import FAMILIES, SPOILERS, build, resolves, suits
 from ..cases.covering import covering
 from ..ledger import EXAMPLES
 from ..losses import LOSSES
-from ..model.case import Options, Spec, has_labels, spell
+from ..model.case import Case, Options, Spec, has_labels, spell
 from ..model.formats import FORMATS
 from ..model.versions import NEWEST
 from ..worker.wire import Mode
@@ -59,12 +59,20 @@ TF_NN = Dialect("tf.nn")
 DIALECTS = (Dialect("torch"), Dialect("keras-torch"), Dialect("keras-jax", labels_last=True), TF_NN, Dialect("optax"))
 
 
+class Way(NamedTuple):
+    """To run a case."""
+
+    implementation: str
+    mode: Mode
+
+
 class Planned(NamedTuple):
     spec: Spec
     modes: tuple[Mode, ...] = EAGER
     on_jax: bool = True  # JAX compiles each operation anew for every shape and dtype, so `quick` spares it some
     repeat: bool = False  # run twice, for determinism
     always_eager: bool = True  # or only on implementations that do not trace its loops
+    only: frozenset[Way] = frozenset()  # if empty, it runs wherever it can
 
 
 def takes(family: str, loss: str, options: Options, dtype: str) -> bool:
@@ -353,5 +361,9 @@ def specials(loss: str, full: bool) -> Iterator[Planned]:
         yield Planned(Spec(loss, "pipeline", options, "float32"))
     yield from map(Planned, loops.specs(loss, full))
     for case, mode in EXAMPLES.values():
-        if case.loss == loss and (full or not case.options.has_loop or case.family in loops.QUICK_EXAMPLES):
+        if case.loss == loss and (full or is_quick_example(case)):
             yield Planned(case.spec, (mode,))
+
+
+def is_quick_example(case: Case) -> bool:
+    return not case.options.has_loop or case.family in loops.QUICK_EXAMPLES

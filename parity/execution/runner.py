@@ -21,7 +21,7 @@ from ..worker.wire import Mode, Outcome, Request
 from .plan import DEVICES, case_for
 from .pool import REPLICAS, Pool
 from .process import Worker
-from .profiles import Planned
+from .profiles import Planned, Way
 from .room import require_served
 from .schedule import interleaved
 
@@ -98,6 +98,8 @@ class Runner:
                     gap = partial(Gap, name, spec.loss, spec.dtype, mode, device)
                     if lacking := lack or adapter.unsupported_on(spec, self.pool.versions(name), mode, device):
                         gaps.append(gap("unsupported", f"lacks {lacking}"))
+                    elif case.only and Way(name, mode) not in case.only:
+                        continue
                     elif obstacle := self.pool.obstacle(name, mode, device):
                         gaps.append(gap("not_run", obstacle))
                     else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..losses import LOSSES
 from ..losses.derivatives import differentiated
-from ..losses.loss import Form, Formula, Per
+from ..losses.loss import Form, Formula, Loss, Per
 from ..model.case import Case
 from ..model.formats import Array
 from ..worker.outputs import VALUE
@@ -16,6 +16,7 @@ from .derived import DERIVED, Operands
 from .estimate import MULTIPLIER, Rules, Terms, total
 from .jitter import Noise, jittered
 from .measured import Arrays, Evaluate, measured
+from .memory import remembered
 from .paths import summed_over_paths
 from .ties import SLOPES, across_ties
 
@@ -80,20 +81,30 @@ def _measured(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
         for name in form.inputs
         if name in case.inputs
     }
-    if LOSSES[case.loss].of_differences:  # the nudges then follow the size of the differences
+    followed = Rules(rules.format, exact_only=rules.exact_only, bounds_sums=rules.bounds_sums)
+    call = partial(_measure, case.loss, case.options.form, formula, inputs, _keywords(case), followed)
+    return remembered(call, case.prediction.size)
+
+
+def _measure(
+    loss_name: str, form_name: str, formula: Formula, given: Arrays, keywords: dict[str, Any], rules: Rules
+) -> Terms:
+    loss, inputs = LOSSES[loss_name], dict(given)
+    form = loss.forms[form_name]
+    if loss.of_differences:  # the nudges then follow the size of the differences
         alike = [name for name in form.continuous if form.inputs[name].domain == form.prediction.domain]
-        inputs |= {name: inputs[name] - _origin(case, inputs) for name in alike}
-    if LOSSES[case.loss].of_softmax and case.options.form == "logits" and case.classes > 1:  # or the gaps to the top
+        inputs |= {name: inputs[name] - _origin(loss, inputs) for name in alike}
+    if loss.of_softmax and form_name == "logits" and inputs["prediction"].shape[-1] > 1:  # or the gaps to the top
         largest = inputs["prediction"].max(-1, keepdims=True)
         inputs["prediction"] = inputs["prediction"] - np.where(np.isfinite(largest), largest, 0)
-    evaluate: Evaluate = partial(outputs_of, partial(formula, **_keywords(case)), form.differentiable, rules)
-    if LOSSES[case.loss].has_classes and case.options.form in ("logits", "log_probs"):
+    evaluate: Evaluate = partial(outputs_of, partial(formula, **keywords), form.differentiable, rules)
+    if loss.has_classes and form_name in ("logits", "log_probs"):
         evaluate = partial(_without_new_mass, evaluate, inputs["target"] != 0)
-    floor = MULTIPLIER * rules.u * LOSSES[case.loss].rounds_at
+    floor = MULTIPLIER * rules.u * loss.rounds_at
     nudged = [name for name in form.continuous if name in inputs]
     estimates = {name: each.widened(floor) for name, each in measured(evaluate, inputs, nudged, rules).items()}
     if formula in SLOPES and not rules.exact_only:
-        slopes = SLOPES[formula](**inputs, rules=rules, **_keywords(case))
+        slopes = SLOPES[formula](**inputs, rules=rules, **keywords)
         estimates["prediction"] = across_ties(estimates["prediction"], slopes, inputs["target"], rules)
     return Terms(estimates.pop(VALUE), estimates)
 
@@ -112,9 +123,8 @@ def _of_batch(case: Case, form: Form, formula: Formula, rules: Rules) -> Terms:
     return _measured(case, form, weighed, rules).but(value=terms.value)
 
 
-def _origin(case: Case, inputs: Arrays) -> Array:
+def _origin(loss: Loss, inputs: Arrays) -> Array:
     """What a loss of differences measures from: the label's score, or else its second input."""
-    loss = LOSSES[case.loss]
     return total(inputs["target"] * inputs["prediction"]) if loss.has_classes else inputs[loss.inputs[1]]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import re
+import time
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
@@ -31,6 +32,11 @@ class Caller:
         self._prepared: Prepared | None = None  # the plan keeps equal calls together
 
     def __call__(self, request: Request) -> Outcome:
+        start = time.process_time()
+        outcome = self._in_every_context(request)
+        return outcome._replace(seconds=time.process_time() - start)
+
+    def _in_every_context(self, request: Request) -> Outcome:
         outcome = self._attempt(request)
         if outcome.error:
             return outcome

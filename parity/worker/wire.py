@@ -81,7 +81,7 @@ class Outcome(NamedTuple):
     message: str = ""
     departures: dict[str, Outcome] = {}  # by context, the outcomes that differ from this one
     where: str = ""  # FILE:LINE of the exception, if it passed through a user's code
-    seconds: float = 0.0  # of processor time, for a user's function or reference
+    seconds: float = 0.0  # of processor time
     facts: dict[str, Any] = {}  # for a question about those, the answer
 
     @property

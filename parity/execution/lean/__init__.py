@@ -1,0 +1,59 @@
+"""The lean profile: those quick checks that catch most for their cost.
+
+Each loss has a file here, which `make lean` writes. A line holds a case, and then where it runs.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import cast
+
+from ...ledger import CONVENTIONS, DEFECTS
+from ...model.case import Check, Spec, read_options, spell
+from ...worker.wire import Mode
+from ..profiles import MODES, Planned, Way, is_quick_example, kinship, profile
+
+FOLDER = Path(__file__).parent
+
+
+@cache
+def lean_profile(loss: str) -> list[Planned]:
+    """A loss that has no file yet gets all its quick cases."""
+    if not (path := FOLDER / f"{loss}.txt").exists():
+        return profile(loss, False)
+    chosen = [_read(loss, line) for line in path.read_text().splitlines()]
+    return sorted([*chosen, *examples(loss)], key=lambda case: kinship(case.spec))
+
+
+def examples(loss: str) -> Iterator[Planned]:
+    """The ledger's, on the implementations that each entry names, so that a new entry needs no new choice."""
+    for cause in (*CONVENTIONS, *DEFECTS):
+        example = cause.example.but(family=cause.family)
+        if example.loss == loss and is_quick_example(example):
+            yield _planned(example.spec, [Way(name, cause.modes[0]) for name in cause.implementations])
+
+
+def _planned(spec: Spec, ways: Iterable[Way]) -> Planned:
+    only = frozenset(ways)
+    return Planned(spec, tuple(mode for mode in MODES if any(way.mode == mode for way in only)), only=only)
+
+
+def _read(loss: str, line: str) -> Planned:
+    case, *ways = line.split()
+    family, options, dtype = case.split("/")
+    return _planned(Spec(loss, family, read_options(options), dtype), map(_way, ways))
+
+
+def _way(word: str) -> Way:
+    implementation, _, mode = word.partition("/")
+    return Way(implementation, cast(Mode, mode or "eager"))
+
+
+def write(loss: str, checks: Iterable[Check]) -> None:
+    ways = defaultdict(list)
+    for check in checks:
+        case = f"{check.spec.family}/{spell(check.spec.options)}/{check.spec.dtype}"
+        ways[case].append(f"{check.implementation}/{check.mode}".removesuffix("/eager"))
+    lines = (" ".join([case, *sorted(ways[case])]) for case in sorted(ways))
+    (FOLDER / f"{loss}.txt").write_text("".join(f"{line}\n" for line in lines))
