@@ -32,7 +32,7 @@ from .worker.wire import Mode
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "require": {"action": "append", "default": [], "help": "an implementation, or cuda, that must be there"},
-    "profile": {"choices": PROFILES, "default": "quick"},
+    "profile": {"choices": PROFILES, "default": "lean"},
     "python": {"metavar": "PATH", "help": "the interpreter that has the frameworks"},
     "seed": {"type": int, "default": 0, "help": "of the generated inputs"},
     "mode": {"action": "append", "default": [], "choices": MODES, "help": "default: all"},

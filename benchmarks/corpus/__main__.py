@@ -1,7 +1,7 @@
 """Chooses the lean profile by a corpus of faults, and scores it. Run by `make lean`; docs/checks.md has the method."""
 
 import argparse
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 from choosing import OUR_OWN, choose
@@ -13,7 +13,6 @@ from parity.execution import lean
 from parity.execution.lots import lot
 from parity.execution.pool import Pool
 from parity.execution.thinning import THOROUGH
-from parity.ledger import EXAMPLES
 from parity.losses import LOSSES
 from parity.runs import file
 
@@ -47,37 +46,40 @@ def faults_of(loss, trials, choice, pool):
 
 
 def remake(loss, trials, pool, released):
-    """Writes the loss's file, and gives how many faults of each kind each profile catches."""
+    """Writes the loss's file. Gives the faults that each profile catches, by their kind and the profile."""
     choice, everything = choose(trials), set(trials)
-    corpus = {}
+    corpus = defaultdict(list)
     for kind, faults in faults_of(loss, trials, choice, pool).items():
         for catching in faults:
             is_held_out = lot(loss, str(catching.fault)) % 2
-            corpus.setdefault(f"{kind}, {'held out' if is_held_out else 'chosen on'}", []).append(catching)
+            corpus[f"{kind}, {'held out' if is_held_out else 'chosen on'}"].append(catching)
             if not (is_held_out or catching.first(choice.chosen)) and (trial := catching.first(everything)):
                 choice.take(trial)
-    lean.write(loss, (trial.check for trial in choice.chosen if trial.check.spec.family not in EXAMPLES))
-    profiles = {"lean": choice.chosen, "released": {each for each in trials if each.check.id in released}}
-    score = Counter()
-    for profile, held in (profiles | {"quick": everything}).items():
-        shown = {(trial.check.implementation, cause) for trial in held for cause in trial.causes}
-        score["ledger entries", profile], score["checks", profile] = len(shown), len(held)
-        for kind, faults in corpus.items():
-            score[kind, profile] = sum(bool(catching.first(held)) for catching in faults)
-    for kind, faults in corpus.items():
-        score[kind, "drawn"] = len(faults)
-        for catching in faults:
-            if catching.first(everything) and not catching.first(choice.chosen):
-                print(f"  missed: {catching.fault}")
+    lean.write(loss, (trial.check for trial in choice.chosen))
     print(f"{loss}: {len(choice.chosen)} of {len(trials)} checks, about {choice.seconds:.1f} s", flush=True)
-    return score
+    earlier = {trial for trial in trials if trial.check.id in released}
+    caught = {}
+    for profile, held in {"lean": choice.chosen, "released": earlier, "quick": everything}.items():
+        caught["checks", profile] = {trial.check.id for trial in held}
+        caught["ledger entries", profile] = {
+            f"{trial.check.implementation}: {cause}" for trial in held for cause in trial.causes
+        }
+        for kind, faults in corpus.items():
+            caught[kind, profile] = {f"{loss}, {each.fault}" for each in faults if each.first(held)}
+    return caught
 
 
-def show(title, score):
-    columns = ("drawn", "quick", "lean", "released")
-    print(f"\n{title:24}", *(f"{column:>9}" for column in columns))
-    for kind in sorted({kind for kind, _ in score}):
-        print(f"{kind:24}", *(f"{score.get((kind, column), ''):>9}" for column in columns))
+def show_misses(caught):
+    for kind in sorted({kind for kind, _ in caught} - {"checks"}):
+        for fault in sorted(caught[kind, "quick"] - caught[kind, "lean"]):
+            print(f"lean misses {fault}")
+
+
+def show(title, caught):
+    profiles, kinds = ("quick", "lean", "released"), sorted({kind for kind, _ in caught})
+    print(f"\n{title:24}", *(f"{profile:>9}" for profile in profiles))
+    for kind in kinds:
+        print(f"{kind:24}", *(f"{len(caught[kind, profile]):9,}" for profile in profiles))
 
 
 def main(run_trials=run_trials):
@@ -86,12 +88,15 @@ def main(run_trials=run_trials):
     parser.add_argument("--released", metavar="RUN", help="an earlier release's default run, to score its checks too")
     arguments = parser.parse_args()
     released = {result.id for result in file.load(arguments.released).results} if arguments.released else set()
-    thorough, others = Counter(), Counter()
+    thorough, every = defaultdict(set), defaultdict(set)
     with Pool() as pool:
         for loss in arguments.losses or LOSSES:
-            (thorough if loss in THOROUGH else others).update(remake(loss, run_trials(pool, loss), pool, released))
+            for key, faults in remake(loss, run_trials(pool, loss), pool, released).items():
+                every[key] |= faults
+                thorough[key] |= faults if loss in THOROUGH else set()
+    show_misses(every)
     show("the first ten losses", thorough)
-    show("the others", others)
+    show("all losses", every)
 
 
 if __name__ == "__main__":

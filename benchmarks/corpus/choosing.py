@@ -1,34 +1,45 @@
 """Chooses a loss's lean checks: first what must be kept, then whatever is worth its cost."""
 
 import heapq
-from collections import defaultdict
+import math
 from itertools import combinations
 
 import facts
 from trials import grouped, shared_costs
 
-from parity.execution.lean import examples
-from parity.execution.profiles import Way
-from parity.ledger import EXAMPLES
+from parity.execution.thinning import THOROUGH
+from parity.ledger import CAUSES, EXAMPLES
 
-PRICE = 0.001  # seconds that one more pair of facts on one implementation is worth
+PRICE = 0.0015  # seconds that one more pair of facts on one implementation is worth
+DEAREST = 0.5  # seconds for something that each framework should keep, in a thinned loss
 OUR_OWN = "numpy"  # a fault there is in no user's framework
 
 
-def required(trial):
-    """What the profile keeps at any cost: on each implementation, or on at least one framework."""
+def somewhere(trial):
+    """What at least one framework keeps, at any cost: each family, mode and pair of options or a dtype."""
     check = trial.check
-    spec, name = check.spec, check.implementation
+    if check.implementation == OUR_OWN or check.spec.family in EXAMPLES:
+        return set()
+    if check.spec.trains or not trial.has_numbers:
+        return {check.spec.family}
+    return {check.spec.family, check.mode, *combinations(sorted({*facts.of_options(trial.case), check.spec.dtype}), 2)}
+
+
+def everywhere(trial):
+    """What each implementation keeps or, for some of it, each framework."""
+    check = trial.check
+    spec, name, options = check.spec, check.implementation, check.spec.options
+    framework = name.partition("-")[0]  # Keras's backends share most of their code
+    owner = name if spec.loss in THOROUGH else framework
     if spec.family in EXAMPLES:
-        return set()  # they are kept by rule
-    here, somewhere = {(spec.dtype, check.mode), spec.options.derivative}, {spec.family, *trial.causes}
-    if trial.has_numbers and not spec.trains:
-        options = sorted(facts.of_options(trial.case))
-        here |= set(options)
-        somewhere |= {(spec.family, spec.dtype), *combinations([*options, spec.dtype], 2)}
-    if name == OUR_OWN:
-        return {(name, spec.dtype, spec.options.form)}
-    return {(name, need) for need in here} | somewhere
+        cause = CAUSES[spec.family.removeprefix("example-")]
+        return {(owner, cause.name)} if name in (cause.shown_by or cause.implementations) else set()
+    if spec.trains or not trial.has_numbers:
+        return set()
+    needs = {(name, spec.dtype) if check.mode == "eager" else (owner, check.mode)}
+    if spec.dtype == "float32":  # where a small fault shows
+        needs.add((name, options.form, options.entry == "class"))
+    return needs if name == OUR_OWN else needs | {(framework, value) for value in facts.of_options(trial.case)}
 
 
 def wanted(trial):
@@ -37,7 +48,7 @@ def wanted(trial):
     if check.implementation == OUR_OWN or not trial.has_numbers:
         return set()
     known = sorted({*trial.facts, check.spec.family})
-    return {(check.implementation, some) for some in (*known, *combinations(known, 2))}
+    return {(check.implementation, some) for some in (*known, *combinations(known, 2), *trial.causes)}
 
 
 class Choice:
@@ -58,7 +69,7 @@ class Choice:
         paid = [key for key in (trial.check.spec, trial.compilation) if self._unpaid.pop(key, None)]
         return [other for key in paid for other in self._sharing[key]]
 
-    def cover(self, needs_of, price=float("inf")):
+    def cover(self, needs_of, price):
         """Takes the check with the least cost for each need that it adds, until that is above the price."""
         needs = {trial: needs_of(trial) for trial in self.trials}
         met = {need for trial in self.chosen for need in needs[trial]}
@@ -84,10 +95,7 @@ class Choice:
 
 def choose(trials):
     choice = Choice(trials)
-    ways = defaultdict(set, {case.spec: case.only for case in examples(trials[0].check.spec.loss)})
-    for trial in trials:
-        if Way(trial.check.implementation, trial.check.mode) in ways[trial.check.spec]:
-            choice.take(trial)
+    choice.cover(everywhere, math.inf if trials[0].check.spec.loss in THOROUGH else DEAREST)
+    choice.cover(somewhere, math.inf)
     choice.cover(wanted, PRICE)
-    choice.cover(required)
     return choice

@@ -1,5 +1,6 @@
 """The kernels of tests/harness/kernels.py, each in place of the torch function that it replaces."""
 
+import importlib
 import inspect
 import os
 import sys
@@ -46,7 +47,9 @@ class Kernel(NamedTuple):
         return pool.evaluate("torch", trial.case, code=f"{called}.to(prediction.dtype)")
 
 
-def kernels(loss, group="FAULTY"):
+def kernels(loss):
     if loss not in LOSSES.values():
         return []
-    return [Kernel(kernel) for kernel, like in getattr(__import__("kernels"), group).values() if LOSSES[like] == loss]
+    return [
+        Kernel(kernel) for kernel, like in importlib.import_module("kernels").FAULTY.values() if LOSSES[like] == loss
+    ]

@@ -78,6 +78,14 @@ FAULTS = (
 )
 
 
+def arrays_of(outcome):
+    return [output.array for output in outcome.outputs.values()]
+
+
+def same(arrays, others):
+    return all(np.array_equal(*pair, equal_nan=True) for pair in zip(arrays, others, strict=True))
+
+
 class Mutant(NamedTuple):
     implementation: str
     fault: Fault
@@ -91,10 +99,10 @@ class Mutant(NamedTuple):
         if not self.facts <= trial.facts:
             return None
         if self.fault.after:
-            return self.fault.after(trial.outcome)
+            outcome = self.fault.after(trial.outcome)
+            return None if same(arrays_of(outcome), arrays_of(trial.outcome)) else outcome
         changed = self.fault.before(case := trial.case)
-        pairs = zip(case.inputs.values(), changed.inputs.values(), strict=True)
-        if changed.options == case.options and all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
+        if changed.options == case.options and same(case.inputs.values(), changed.inputs.values()):
             return None
         return pool.evaluate(self.implementation, changed, trial.check.mode)
 

@@ -66,6 +66,7 @@ def parser() -> ArgumentParser:
 
     run = command("run", "run the suite", _select, _job, _fixture, _workers, _with, _require, _accept, _out, _outputs)
     run.add_argument("--baseline", type=Path, metavar="RUN", help="judge by what changed since this stored run")
+    run.set_defaults(profile="lean")
     run.add_argument("--check", metavar="CHECK_ID", help="run just this check")
     run.add_argument("--was", default="", metavar="PIN", help="with --check: fail unless it still does this")
     run.add_argument("--shard", default="1/1", metavar="I/N", help="run the I-th of N parts, for `parity merge`")
@@ -170,7 +171,7 @@ def _select(command: ArgumentParser) -> None:
     group.add_argument(
         "--size", dest="family", action="append", type="large-{}".format, metavar="ROWSxCOLUMNS", help=purpose
     )
-    group.add_argument("--profile", default="quick", metavar="quick|full", help="default: quick")
+    group.add_argument("--profile", default="quick", metavar="lean|quick|full", help="default: %(default)s")
 
 
 def _reference(command: ArgumentParser) -> None:

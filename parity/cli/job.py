@@ -49,7 +49,7 @@ def _remark(planned: PlannedCall, wants_values: bool) -> str:
 
 def planned_job(arguments: Namespace) -> Job:
     given = [name for name in _CHOOSING if getattr(arguments, name, None)]
-    given += ["profile"] * (arguments.profile != "quick") + ["shard"] * (getattr(arguments, "shard", "1/1") != "1/1")
+    given += ["profile"] * (arguments.profile == "full") + ["shard"] * (getattr(arguments, "shard", "1/1") != "1/1")
     if given:
         raise ParityError(f"--for says what is checked, so it takes no --{given[0]}: edit the job file instead")
     job = planning.plan(job_file.load(path := Path(arguments.job)), path.parent)

@@ -74,6 +74,9 @@ class Planned(NamedTuple):
     always_eager: bool = True  # or only on implementations that do not trace its loops
     only: frozenset[Way] = frozenset()  # if empty, it runs wherever it can
 
+    def may_run_on(self, implementation: str) -> bool:
+        return not self.only or any(way.implementation == implementation for way in self.only)
+
 
 def takes(family: str, loss: str, options: Options, dtype: str) -> bool:
     recipe = FAMILIES[family]

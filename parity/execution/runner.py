@@ -23,7 +23,7 @@ from .pool import REPLICAS, Pool
 from .process import Worker
 from .profiles import Planned, Way
 from .room import require_served
-from .schedule import interleaved
+from .schedule import in_order
 
 BATCH_CASES, BATCH_ELEMENTS = 250, 1 << 20
 WINDOW_BATCHES, WINDOW_ELEMENTS = 48, 1 << 23  # how far the workers may be ahead
@@ -108,7 +108,7 @@ class Runner:
 
     def _batches(self, plan: Sequence[Planned]) -> Iterator[_Batch]:
         batch = _Batch(tempfile.mkdtemp(dir=self.pool.scratch))
-        for turn, group in enumerate(interleaved(plan)):
+        for turn, group in enumerate(in_order(plan)):
             for case in group:
                 # A batch may end between implementations, so a large case is with one worker at a time.
                 for _, jobs in groupby(self._jobs(case, turn), lambda job: job.check.implementation):

@@ -14,7 +14,7 @@ from ..cases.user_fixtures import Fixture
 from ..errors import NoRoom, ParityError, require_known, told
 from ..machine import cores, cpu, driver
 from ..model.case import Check
-from ..runs.record import Run
+from ..runs.record import Result, Run
 from ..runs.releases import source_hash
 from . import schedule
 from .plan import DEVICES, Selection, fingerprint, planned
@@ -42,8 +42,12 @@ def run_suite(
     plan: Sequence[Planned] | None = None,
     progress: Progress | None = None,
     lanes: Mapping[str, int] | None = None,
+    failed: Callable[[Result], object] = lambda _: None,
 ) -> Run:
-    """Ctrl-C, or a lack of room, ends the run early, with what was finished marked incomplete."""
+    """`failed` hears of each failing check at once.
+
+    Ctrl-C, or a lack of room, ends the run early, with what was finished marked incomplete.
+    """
     implementations, devices = tuple(dict.fromkeys(selection.implementations or ADAPTERS)), selected_devices(selection)
     require_known("requirement", require, ["cuda", *ADAPTERS])
     if unselected := [name for name in require if name not in (*implementations, *devices)]:
@@ -65,6 +69,8 @@ def run_suite(
     try:
         for judged in runner.run(plan, progress(len(plan)) if progress else lambda: None):
             run.results.append(judged.result)
+            if judged.result.verdict == "fails":
+                failed(judged.result)
     except KeyboardInterrupt:
         run.complete = False
     except (NoRoom, OSError) as error:

@@ -22,8 +22,9 @@ NEW_CHECK = Change("gained", "these fail, and are new in loss-parity", notable=T
 @cache
 def source_hash() -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+    for path in sorted(Path(__file__).parents[1].rglob("*")):
+        if path.suffix in (".py", ".txt"):  # the lean profile is text
+            digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 
 
@@ -43,7 +44,8 @@ def is_selected(check: Check, old: Run, new: Run) -> bool:
     if "check" in new.settings:
         return bool(new.settings["check"] == check.id)
     spec = check.spec
-    if is_large(spec.family) or (old.settings.get("profile"), new.settings.get("profile")) == ("full", "quick"):
+    was_full, is_full = (run.settings.get("profile") == "full" for run in (old, new))
+    if is_large(spec.family) or (was_full and not is_full):
         return False
     if spec.family in old.fixtures.keys() - new.fixtures.keys():
         return False

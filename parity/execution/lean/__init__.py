@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import cast
 
-from ...ledger import CONVENTIONS, DEFECTS
+from ...ledger import CONVENTIONS, DEFECTS, EXAMPLES
 from ...model.case import Check, Spec, read_options, spell
 from ...worker.wire import Mode
 from ..profiles import MODES, Planned, Way, is_quick_example, kinship, profile
@@ -23,15 +23,16 @@ def lean_profile(loss: str) -> list[Planned]:
     if not (path := FOLDER / f"{loss}.txt").exists():
         return profile(loss, False)
     chosen = [_read(loss, line) for line in path.read_text().splitlines()]
-    return sorted([*chosen, *examples(loss)], key=lambda case: kinship(case.spec))
+    known = {case.spec.family for case in chosen}
+    return sorted([*chosen, *_other_examples(loss, known)], key=lambda case: kinship(case.spec))
 
 
-def examples(loss: str) -> Iterator[Planned]:
-    """The ledger's, on the implementations that each entry names, so that a new entry needs no new choice."""
+def _other_examples(loss: str, known: set[str]) -> Iterator[Planned]:
+    """Those of the ledger that the file lacks, such as an entry that is newer than it."""
     for cause in (*CONVENTIONS, *DEFECTS):
-        example = cause.example.but(family=cause.family)
-        if example.loss == loss and is_quick_example(example):
-            yield _planned(example.spec, [Way(name, cause.modes[0]) for name in cause.implementations])
+        example, mode = EXAMPLES[cause.family]
+        if example.loss == loss and cause.family not in known and is_quick_example(example):
+            yield _planned(example.spec, [Way(name, mode) for name in cause.implementations])
 
 
 def _planned(spec: Spec, ways: Iterable[Way]) -> Planned:
