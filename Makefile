@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4
 TORCH_INDEX := .venv/torch-index-reached
 
 .DEFAULT_GOAL := test
-.PHONY: test report lint bench upgrade acceptance survey docs
+.PHONY: test test-long lean report lint bench upgrade acceptance survey docs
 
 ifeq ($(GPU),1)
 # torch and JAX use CUDA 13 and TensorFlow uses CUDA 12, whose wheels overwrite each other. Each has an environment.
@@ -47,6 +47,12 @@ upgrade: $(READY)
 	$(if $(TO),,$(error usage: make upgrade [FROM=keras==3.15.1] TO=keras==3.16.0))
 	@mkdir -p report
 	$(UPGRADE) $(if $(FROM),--from $(patsubst %,'%',$(FROM))) --to $(patsubst %,'%',$(TO)) $(call REPORTS,upgrade) $(ARGS)
+
+test-long: $(READY)
+	$(PYTEST) -m 'long and not acceptance' $(ARGS)
+
+lean: $(READY)
+	$(BIN)/python benchmarks/corpus $(ARGS)
 
 acceptance: $(READY)
 	$(BIN)/pytest -m acceptance $(ARGS)

@@ -24,6 +24,17 @@ jobs:
           cache-dependency-path: requirements/pinned.txt
       - run: .ci/run
 
+  long:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version-file: .python-version
+      - run: make test-long
+      - run: make report ARGS="--profile quick"
+
   newest:
     name: the newest ${{ matrix.package }} against the pinned one
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'

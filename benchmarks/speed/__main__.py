@@ -1,4 +1,4 @@
-"""Times the same checks four ways. Run by `make bench`; docs/measurements.md has the method.
+"""Times the defaults against an earlier release, then the same checks four ways. docs/measurements.md has the method.
 
 Given a selection for `parity run`, it times only that command and its floor. With --cold first, each has empty
 compiler caches.
@@ -14,15 +14,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 
+import released
+
 from parity.adapters import ADAPTERS
 from parity.execution.plan import Selection, planned
 from parity.execution.variables import DEFAULTS
 from parity.machine import cores
-from parity.model.case import Check
 from parity.runs import file
 
 HERE, PYTHON = Path(__file__).parent, sys.executable
-CHECKS = ["--profile", "full", "--mode", "eager", "--shard", "1/4"]
+CHECKS = ["--profile", "quick", "--mode", "eager"]
+LOSSES = ("cross_entropy", "mse")
 PYTEST = [PYTHON, "-m", "pytest", "-q", "-n", str(cores()), "-p", "no:cacheprovider"]
 PAIR = "test_matches_the_reference and cpu and (keras-tensorflow or (torch and not keras))"
 
@@ -36,10 +38,16 @@ def timed(command, **environment):
 
 
 def listed(run, path):
-    """Writes each check's ledger entries, its number of calls and whether it raises, in the plan's order."""
+    """Writes each check's ledger entries, its number of calls and whether it raises, in the plan's order.
+
+    Training loops and further derivatives are left out, which favours the floor and the plain suite.
+    """
     cases = planned(Selection(**{name: value for name, value in run.settings.items() if name not in ("seed", "plan")}))
     plan = {case.spec: (place, 1 + case.repeat) for place, case in enumerate(cases)}
-    results = sorted(((plan[Check.from_id(each.id).spec], each) for each in run.results), key=lambda pair: pair[0])
+    usual = [
+        each for each in run.results if not (each.check.spec.options.has_loop or each.check.spec.options.is_further)
+    ]
+    results = sorted(((plan[each.check.spec], each) for each in usual), key=lambda pair: pair[0])
     facts = {each.id: (each.conventions + each.defects, calls, bool(each.seen.error)) for (_, calls), each in results}
     path.write_text(json.dumps(facts))
 
@@ -61,6 +69,7 @@ def main(folder, selection, cold):
         return {name: tempfile.mkdtemp(dir=folder) for name in names}
 
     chosen = selection or ["--impl", "torch", "--impl", "keras-tensorflow", *CHECKS]
+    chosen = chosen if selection else [*chosen, *(f"--loss={loss}" for loss in LOSSES)]
     command, _ = timed([PYTHON, "-m", "parity", "run", *chosen, "--device", "cpu", "--out", folder / "run"], **caches())
     listed(run := file.load(folder / "run"), checks := folder / "checks.json")
     print(f"{len(run.results):,} checks on {cores()} cores\n(c) parity run    {command:6.1f} s", flush=True)
@@ -70,7 +79,7 @@ def main(folder, selection, cold):
     print(f"(b) floor         {floor:6.1f} s", flush=True)
     if selection:
         return print(f"floor_ratio={command / floor:.2f}")
-    front, output = timed([*PYTEST, "tests", "--ignore=tests/harness", "-k", PAIR, *CHECKS])
+    front, output = timed([*PYTEST, *(f"tests/test_{loss}.py" for loss in LOSSES), "-k", PAIR, *CHECKS])
     if any(f"{run.counts[verdict]:,} {verdict}" not in output for verdict in ("agrees", "by_design", "known_defect")):
         sys.exit(f"the pytest front ran other checks:\n{output[-1000:]}")
     print(f"(d) pytest front  {front:6.1f} s", flush=True)
@@ -84,4 +93,6 @@ def main(folder, selection, cold):
 
 
 with tempfile.TemporaryDirectory() as scratch:
+    if not sys.argv[1:]:
+        released.compare(Path(scratch))
     main(Path(scratch), [word for word in sys.argv[1:] if word != "--cold"], "--cold" in sys.argv)

@@ -34,7 +34,8 @@ def _runs(kin: list[Planned]) -> list[list[Planned]]:
 
 def in_order(plan: Sequence[Planned]) -> Iterator[list[Planned]]:
     """Most faults spoil any call of their function, so one cheap call of each function comes before the rest."""
-    first, rest, met = [], [], set()
+    first, rest = [], []
+    met: set[object] = set()
     for case in plan:
         spec = case.spec
         functions = {(spec.loss, spec.options.form, spec.options.entry, way) for way in case.only or [None]}

@@ -27,7 +27,7 @@ def remembered[Answer](call: partial[Answer], elements: int) -> Answer:
     return _answer(_Work(_key(call), call)) if elements <= MOST_ELEMENTS else call()
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.shape, value.strides, value.dtype, value.tobytes()  # the strides set the order of a sum
     if isinstance(value, partial):
