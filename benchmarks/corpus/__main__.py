@@ -7,8 +7,9 @@ import numpy as np
 from choosing import OUR_OWN, choose
 from faulty_kernels import kernels
 from mutants import mutants
-from trials import grouped, run_trials
+from trials import grouped, quick_trials, trials_of
 
+from parity.cases.build import FAMILIES
 from parity.execution import lean
 from parity.execution.lots import lot
 from parity.execution.pool import Pool
@@ -36,20 +37,34 @@ class Catching:
         return self._caught[trial]
 
 
-def faults_of(loss, trials, choice, pool):
-    """By their kind. Mutants leave training loops alone."""
+def by_implementation(trials):
+    """Faults leave training loops alone."""
     usable = [trial for trial in trials if trial.has_numbers and not trial.check.spec.trains]
-    by_name = grouped(sorted(usable, key=choice.cost), lambda trial: trial.check.implementation)
-    drawn = [mutant for name in sorted(by_name.keys() - {OUR_OWN}) for mutant in mutants(by_name[name])]
-    kinds = {"mutants": drawn, "kernels": kernels(loss)}
-    return {kind: [Catching(each, by_name[each.implementation], pool) for each in kinds[kind]] for kind in kinds}
+    return grouped(usable, lambda trial: trial.check.implementation)
+
+
+def faults_of(loss, choice, retired, pool):
+    """By their kind. They are drawn from the quick checks, and tried on the retired ones too."""
+    quick, others = by_implementation(sorted(choice.trials, key=choice.cost)), by_implementation(retired)
+
+    def catching(fault):
+        return Catching(fault, quick[fault.implementation] + others[fault.implementation], pool)
+
+    drawn = [mutant for name in sorted(quick.keys() - {OUR_OWN}) for mutant in mutants(quick[name])]
+    return {"mutants": list(map(catching, drawn)), "kernels": list(map(catching, kernels(loss)))}
+
+
+def is_known(check):
+    """Whether its family still exists."""
+    return check.spec.family in FAMILIES
 
 
 def remake(loss, trials, pool, released):
     """Writes the loss's file. Gives the faults that each profile catches, by their kind and the profile."""
     choice, everything = choose(trials), set(trials)
+    retired = trials_of(pool, filter(is_known, released - {trial.check for trial in trials}))
     corpus = defaultdict(list)
-    for kind, faults in faults_of(loss, trials, choice, pool).items():
+    for kind, faults in faults_of(loss, choice, retired, pool).items():
         for catching in faults:
             is_held_out = lot(loss, str(catching.fault)) % 2
             corpus[f"{kind}, {'held out' if is_held_out else 'chosen on'}"].append(catching)
@@ -57,7 +72,7 @@ def remake(loss, trials, pool, released):
                 choice.take(trial)
     lean.write(loss, (trial.check for trial in choice.chosen))
     print(f"{loss}: {len(choice.chosen)} of {len(trials)} checks, about {choice.seconds:.1f} s", flush=True)
-    earlier = {trial for trial in trials if trial.check.id in released}
+    earlier = {trial for trial in trials if trial.check in released} | set(retired)
     caught = {}
     for profile, held in {"lean": choice.chosen, "released": earlier, "quick": everything}.items():
         caught["checks", profile] = {trial.check.id for trial in held}
@@ -82,16 +97,17 @@ def show(title, caught):
         print(f"{kind:24}", *(f"{len(caught[kind, profile]):9,}" for profile in profiles))
 
 
-def main(run_trials=run_trials):
+def main(quick_trials=quick_trials):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("losses", nargs="*", metavar="LOSS", help="default: all")
     parser.add_argument("--released", metavar="RUN", help="an earlier release's default run, to score its checks too")
     arguments = parser.parse_args()
-    released = {result.id for result in file.load(arguments.released).results} if arguments.released else set()
+    released = [result.check for result in file.load(arguments.released).results] if arguments.released else []
     thorough, every = defaultdict(set), defaultdict(set)
     with Pool() as pool:
         for loss in arguments.losses or LOSSES:
-            for key, faults in remake(loss, run_trials(pool, loss), pool, released).items():
+            earlier = {check for check in released if check.spec.loss == loss and check.device == "cpu"}
+            for key, faults in remake(loss, quick_trials(pool, loss), pool, earlier).items():
                 every[key] |= faults
                 thorough[key] |= faults if loss in THOROUGH else set()
     show_misses(every)

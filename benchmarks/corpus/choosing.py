@@ -10,7 +10,8 @@ from trials import grouped, shared_costs
 from parity.execution.thinning import THOROUGH
 from parity.ledger import CAUSES, EXAMPLES
 
-PRICE = 0.0015  # seconds that one more pair of facts on one implementation is worth
+FACT_PRICE = 0.01  # seconds that one more fact on one implementation is worth, in float32
+PAIR_PRICE = 0.0015  # and one more pair of facts, in any dtype
 DEAREST = 0.5  # seconds for something that each framework should keep, in a thinned loss
 OUR_OWN = "numpy"  # a fault there is in no user's framework
 
@@ -40,6 +41,14 @@ def everywhere(trial):
     if spec.dtype == "float32":  # where a small fault shows
         needs.add((name, options.form, options.entry == "class"))
     return needs if name == OUR_OWN else needs | {(framework, value) for value in facts.of_options(trial.case)}
+
+
+def in_float32(trial):
+    """Each fact and family once where a small fault shows."""
+    check = trial.check
+    if check.implementation == OUR_OWN or not trial.has_numbers or check.spec.dtype != "float32":
+        return set()
+    return {(check.implementation, fact) for fact in (*trial.facts, check.spec.family)}
 
 
 def wanted(trial):
@@ -97,5 +106,6 @@ def choose(trials):
     choice = Choice(trials)
     choice.cover(everywhere, math.inf if trials[0].check.spec.loss in THOROUGH else DEAREST)
     choice.cover(somewhere, math.inf)
-    choice.cover(wanted, PRICE)
+    choice.cover(in_float32, FACT_PRICE)
+    choice.cover(wanted, PAIR_PRICE)
     return choice

@@ -110,7 +110,7 @@ class Mutant(NamedTuple):
 def mutants(trials):
     """Each takes its facts from one check, so that they can hold together. A rare fact is as likely as a usual one."""
     check = trials[0].check
-    draws = random.Random(f"{check.implementation} {check.spec.loss}")
+    draws = random.Random(f"{check.spec.loss} on {check.implementation}")
     facts = sorted({fact for trial in trials for fact in trial.facts})
     drawn = {}
     for _ in range(EACH):

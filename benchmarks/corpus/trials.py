@@ -10,6 +10,7 @@ import facts
 
 from parity.adapters import ADAPTERS
 from parity.execution.plan import Selection, case_for, planned
+from parity.execution.profiles import Planned, Way, kinship
 from parity.execution.runner import Runner
 from parity.judging.judge import Judge
 from parity.judging.observation import Observation
@@ -56,12 +57,24 @@ class Trial:
         return self.judge.verdict(self.check, subject, Observation(outcome)).verdict == "fails"
 
 
-def run_trials(pool, loss):
+def quick_trials(pool, loss):
+    return _run(pool, list(planned(Selection(losses=(loss,)))))
+
+
+def trials_of(pool, checks):
+    ways = defaultdict(set)
+    for check in checks:
+        ways[check.spec].add(Way(check.implementation, check.mode))
+    return _run(pool, [Planned.only_as(spec, ways[spec]) for spec in sorted(ways, key=kinship)])
+
+
+def _run(pool, plan):
     trials = []
-    for judged in Runner(pool, list(ADAPTERS), ["cpu"]).run(list(planned(Selection(losses=(loss,))))):
+    for judged in Runner(pool, list(ADAPTERS), ["cpu"]).run(plan):
         result = judged.result
         if result.verdict == "fails":
-            raise SystemExit(f"{result.id} fails, so nothing can be chosen by it")
+            print(f"{result.id} fails as it is, and is left out")
+            continue
         if not trials or trials[-1].check.spec != result.check.spec:
             subject = Subject(judged.subject.case)  # whose reference has not been worked out
         start = time.process_time()

@@ -65,6 +65,7 @@ def parser() -> ArgumentParser:
         return sub
 
     run = command("run", "run the suite", _select, _job, _fixture, _workers, _with, _require, _accept, _out, _outputs)
+    run.set_defaults(profile="")
     run.add_argument("--baseline", type=Path, metavar="RUN", help="judge by what changed since this stored run")
     run.set_defaults(profile="lean")
     run.add_argument("--check", metavar="CHECK_ID", help="run just this check")
@@ -171,7 +172,8 @@ def _select(command: ArgumentParser) -> None:
     group.add_argument(
         "--size", dest="family", action="append", type="large-{}".format, metavar="ROWSxCOLUMNS", help=purpose
     )
-    group.add_argument("--profile", default="quick", metavar="lean|quick|full", help="default: %(default)s")
+    purpose = "default: for run, its baseline's or lean; otherwise quick"
+    group.add_argument("--profile", default="quick", metavar="lean|quick|full", help=purpose)
 
 
 def _reference(command: ArgumentParser) -> None:

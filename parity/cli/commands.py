@@ -20,7 +20,7 @@ from ..runs.record import Run
 from .arguments import SELECT
 from .gating import baseline_of, gate_of, judged
 from .keeping import keeping
-from .output import check_paths, progress, publish
+from .output import announcer, check_paths, progress, publish
 
 
 def _selection(arguments: Namespace) -> Selection:
@@ -28,12 +28,14 @@ def _selection(arguments: Namespace) -> Selection:
         tuple(dict.fromkeys(getattr(arguments, name, ()))) for name in SELECT
     )
     fixtures = user_fixtures.add(getattr(arguments, "fixture", ()))
-    return Selection(implementations, losses, dtypes, modes, devices, families, arguments.profile, fixtures=fixtures)
+    profile = arguments.profile or "lean"
+    return Selection(implementations, losses, dtypes, modes, devices, families, profile, fixtures=fixtures)
 
 
-def _suite(arguments: Namespace, pool: Pool, selection: Selection, label: str) -> Run:
+def _suite(arguments: Namespace, pool: Pool, selection: Selection, label: str, announce: bool = False) -> Run:
+    failed = announcer() if announce else None
     with progress(label) as bar:
-        return run_suite(pool, selection, arguments.seed, arguments.require, progress=bar)
+        return run_suite(pool, selection, arguments.seed, arguments.require, progress=bar, failed=failed)
 
 
 def record(arguments: Namespace) -> int:
@@ -55,13 +57,16 @@ def run(arguments: Namespace) -> int:
     except ValueError as error:
         raise ParityError(f"--was: {error}") from None
     gate, earlier = gate_of(arguments), baseline_of(arguments)
+    if earlier and not arguments.profile:
+        selection = replace(selection, profile=earlier.settings.get("profile", "quick"))
     check = read_check(arguments.check) if arguments.check else None
     implementations = [check.implementation] if check else selection.implementations
     with keeping(arguments) as keep, _pool(arguments, implementations) as pool:
         if check:
             result = keep(run_check(pool, check, arguments.seed, arguments.require, selection.fixtures))
         else:
-            result = keep(_suite(arguments, pool, selection, "checking"))
+            may_be_excused = earlier or arguments.accept or arguments.write_accept
+            result = keep(_suite(arguments, pool, selection, "checking", announce=not may_be_excused))
     return publish(judged(result, gate, earlier, arguments.was), arguments)
 
 

@@ -17,8 +17,11 @@ from ..errors import ParityError
 from ..report import terminal
 from ..report.model import Report
 from ..report.unjudged import tell_unjudged
+from ..runs.record import Result
 from . import overwriting
 from .arguments import OUTPUTS
+
+MOST_ANNOUNCED = 20
 
 
 def check_paths(arguments: Namespace, *inputs: Path | None) -> None:
@@ -48,6 +51,19 @@ def publish(report: Report, arguments: Namespace) -> int:
                 raise
     terminal.show(report, getattr(arguments, "verbose", False))
     return report.status
+
+
+def announcer() -> Callable[[Result], None]:
+    """Names the first failing check of each loss and implementation, up to a screenful."""
+    named: set[tuple[str, str]] = set()
+
+    def announce(result: Result) -> None:
+        check = result.check
+        if (pair := (check.implementation, check.spec.loss)) not in named and len(named) < MOST_ANNOUNCED:
+            named.add(pair)
+            print(f"parity: found a failing check: {result.id}", file=sys.stderr, flush=True)
+
+    return announce
 
 
 @contextmanager

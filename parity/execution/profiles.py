@@ -74,6 +74,11 @@ class Planned(NamedTuple):
     always_eager: bool = True  # or only on implementations that do not trace its loops
     only: frozenset[Way] = frozenset()  # if empty, it runs wherever it can
 
+    @staticmethod
+    def only_as(spec: Spec, ways: Iterable[Way]) -> Planned:
+        only = frozenset(ways)
+        return Planned(spec, tuple(mode for mode in MODES if any(way.mode == mode for way in only)), only=only)
+
     def may_run_on(self, implementation: str) -> bool:
         return not self.only or any(way.implementation == implementation for way in self.only)
 

@@ -42,7 +42,7 @@ def run_suite(
     plan: Sequence[Planned] | None = None,
     progress: Progress | None = None,
     lanes: Mapping[str, int] | None = None,
-    failed: Callable[[Result], object] = lambda _: None,
+    failed: Callable[[Result], object] | None = None,
 ) -> Run:
     """`failed` hears of each failing check at once.
 
@@ -69,7 +69,7 @@ def run_suite(
     try:
         for judged in runner.run(plan, progress(len(plan)) if progress else lambda: None):
             run.results.append(judged.result)
-            if judged.result.verdict == "fails":
+            if failed and judged.result.verdict == "fails":
                 failed(judged.result)
     except KeyboardInterrupt:
         run.complete = False

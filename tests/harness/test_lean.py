@@ -87,3 +87,17 @@ def test_remembered_terms_are_those_of_the_same_inputs_and_options(monkeypatch):
     monkeypatch.setattr(memory, "MOST_ELEMENTS", 0)
     for spec, spans in zip(specs, remembered, strict=True):
         np.testing.assert_equal(expect(case_for(spec)).whole(), spans)
+
+
+def test_a_failing_check_is_named_before_the_report_and_a_baseline_brings_its_profile(parity):
+    plant = """
+        import numpy
+        stock = numpy.abs
+        numpy.abs = lambda *arrays, **options: stock(*arrays, **options) * 1.001
+    """
+    selection = ("run", "--impl", "numpy", "--loss", "l1", "--dtype", "float32")
+    done = parity(*selection, plant=plant)
+    assert done.returncode == 1
+    assert done.stderr.count("found a failing check: numpy/l1/") == 1
+    assert parity(*selection, "--profile", "quick", "--out", "old.run").returncode == 0
+    assert parity(*selection, "--baseline", "old.run").returncode == 0

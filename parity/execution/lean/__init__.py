@@ -12,7 +12,7 @@ from typing import cast
 from ...ledger import CONVENTIONS, DEFECTS, EXAMPLES
 from ...model.case import Check, Spec, read_options, spell
 from ...worker.wire import Mode
-from ..profiles import MODES, Planned, Way, is_quick_example, kinship, profile
+from ..profiles import Planned, Way, is_quick_example, kinship, profile
 
 FOLDER = Path(__file__).parent
 
@@ -32,18 +32,13 @@ def _other_examples(loss: str, known: set[str]) -> Iterator[Planned]:
     for cause in (*CONVENTIONS, *DEFECTS):
         example, mode = EXAMPLES[cause.family]
         if example.loss == loss and cause.family not in known and is_quick_example(example):
-            yield _planned(example.spec, [Way(name, mode) for name in cause.implementations])
-
-
-def _planned(spec: Spec, ways: Iterable[Way]) -> Planned:
-    only = frozenset(ways)
-    return Planned(spec, tuple(mode for mode in MODES if any(way.mode == mode for way in only)), only=only)
+            yield Planned.only_as(example.spec, [Way(name, mode) for name in cause.implementations])
 
 
 def _read(loss: str, line: str) -> Planned:
     case, *ways = line.split()
     family, options, dtype = case.split("/")
-    return _planned(Spec(loss, family, read_options(options), dtype), map(_way, ways))
+    return Planned.only_as(Spec(loss, family, read_options(options), dtype), map(_way, ways))
 
 
 def _way(word: str) -> Way:
