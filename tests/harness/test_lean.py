@@ -92,8 +92,8 @@ def test_remembered_terms_are_those_of_the_same_inputs_and_options(monkeypatch):
 def test_a_failing_check_is_named_before_the_report_and_a_baseline_brings_its_profile(parity):
     plant = """
         import numpy
-        stock = numpy.abs
-        numpy.abs = lambda *arrays, **options: stock(*arrays, **options) * 1.001
+        stock = numpy.sign
+        numpy.sign = lambda *arrays, **options: stock(*arrays, **options) * 1.001
     """
     selection = ("run", "--impl", "numpy", "--loss", "l1", "--dtype", "float32")
     done = parity(*selection, plant=plant)
