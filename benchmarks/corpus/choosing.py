@@ -10,7 +10,7 @@ from trials import grouped, shared_costs
 from parity.execution.thinning import THOROUGH
 from parity.ledger import CAUSES, EXAMPLES
 
-FACT_PRICE = 0.01  # seconds that one more fact on one implementation is worth, in float32
+FACT_PRICE = 0.02  # seconds that one more fact on one implementation is worth, in float32
 PAIR_PRICE = 0.0015  # and one more pair of facts, in any dtype
 DEAREST = 0.5  # seconds for something that each framework should keep, in a thinned loss
 OUR_OWN = "numpy"  # a fault there is in no user's framework
