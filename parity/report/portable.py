@@ -8,10 +8,12 @@ from urllib.parse import unquote, urlsplit
 
 
 def path(name: str, beside: Collection[str] = ()) -> str:
-    """From the working folder if the file lies in it, and otherwise by its name.
+    """An absolute path is given from the working folder if the file lies in it, and otherwise by its name.
 
     A fixture is named after its folder too if one of those `beside` it has the same stem, so that folder stays.
     """
+    if not os.path.isabs(name):
+        return name
     whole, here = Path(os.path.abspath(name)), Path.cwd()
     if whole.is_relative_to(here) and here != here.parent:
         return str(whole.relative_to(here))

@@ -21,7 +21,7 @@ from parity.judging.subject import Subject
 from parity.ledger import CAUSES
 from parity.model.case import Check
 from parity.model.versions import NEWEST
-from parity.report import change_example, markdown, of_diff, of_run, terminal
+from parity.report import change_example, markdown, of_diff, of_run, portable, terminal
 from parity.report import json as as_json
 from parity.runs import baseline, file, findings, pair
 from parity.runs.diff import compare
@@ -362,6 +362,10 @@ def test_commands_hold_no_path_of_the_machine(tmp_path, monkeypatch):
     assert "ann" not in " ".join(texts)
     words = {word for text in texts for word in shlex.split(text)}
     assert {"batch.npz", "./torch-9-py3-none-any.whl", "XLA_FLAGS=--fast"} <= words
+
+
+def test_a_relative_path_stays_as_it_was_typed():
+    assert portable.path("../data/batch.npz") == "../data/batch.npz"
 
 
 @pytest.mark.parametrize("typed,told", [("nonsense", "tversky"), ("CrossEntropyLoss", "did you mean cross_entropy")])
