@@ -189,3 +189,26 @@ def test_a_wrong_cause_is_seldom_sure_and_the_right_one_is_usually_named(need):
     counts = script["counted"](200, seed=2)
     assert counts[2, True]["wrong and sure"] + counts[2, False]["wrong and sure"] < 2
     assert counts[6, True]["right and sure"] > 0.85 * counts[6, True]["trials"]
+
+
+KERNELS = """
+import math
+import torch.nn.functional as F
+
+def bits(x, y):
+    return F.cross_entropy(x, y) / math.log(2)
+
+def quartered(x, y):
+    return F.cross_entropy(x, y) / 4
+"""
+
+
+@pytest.mark.long
+def test_check_names_a_slip_that_a_kernel_can_make_and_no_slip_of_a_training_loop(parity, need, tmp_path):
+    need("torch")
+    (tmp_path / "k.py").write_text(KERNELS)
+    selection = ("--like", "F.cross_entropy", "--dtype", "float32", "--family", "ordinary")
+    bits, quartered = (parity("check", f"k.py:{name}", *selection) for name in ("bits", "quartered"))
+    assert (bits.returncode, quartered.returncode) == (1, 1), bits.stderr
+    assert "base 2" in bits.stdout
+    assert "accumulation" not in quartered.stdout
