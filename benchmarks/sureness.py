@@ -216,7 +216,7 @@ def counted(trials, seed):
 
 
 if __name__ == "__main__":
-    trials, seed = (int(sys.argv[place]) if sys.argv[place:] else usual for place, usual in ((1, 500), (2, 1)))
+    trials, seed = (int(sys.argv[place]) if sys.argv[place:] else usual for place, usual in ((1, 500), (2, 3)))
     counts = counted(trials, seed)
     print(f"{'':<20}" + "".join(f"{f'{decimals} decimals':>22}" for decimals in DECIMALS))
     print(f"{'':<20}" + f"{'known':>11}{'other':>11}" * len(DECIMALS))

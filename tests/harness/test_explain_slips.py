@@ -80,6 +80,12 @@ def test_the_digits_that_are_asked_for_settle_it():
     assert long.sure and [each.causes for each in long.explanations] == [["label-smoothing-0.05"]]
 
 
+def test_a_sum_over_a_few_rows_may_be_a_coefficient():
+    result = explain(LOGITS[:5], LABELS[:5], f"{-LOGARITHMS[np.arange(5), LABELS[:5]].sum():.6f}")
+    assert [each.causes for each in result.explanations] == [["sum-reduction"]]
+    assert not result.sure and "5 times the textbook's value" in str(result)
+
+
 def test_causes_with_one_value_are_not_said_to_need_digits():
     result = explain(LOGITS[:8], LABELS[:8], f"{-LOGARITHMS[np.arange(8), LABELS[:8]].sum():.6f}")
     assert [each.causes for each in result.explanations] == [["sum-reduction"], ["accumulation-undivided-8"]]

@@ -117,7 +117,7 @@ class Account(msgspec.Struct):
         if self.doubts:
             lines += ["", *map(printable, self.doubts)]
         for count, explanation in enumerate(self.explanations, 1):
-            lines += ["", *explanation.lines(count, self.assumed)]
+            lines += ["", *explanation.lines(count, self.assumed)] if explanation.sides else []
         if self.notes:
             lines += ["", *map(printable, self.notes)]
         lines += ["", "In the code:"]

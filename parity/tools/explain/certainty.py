@@ -12,6 +12,7 @@ from .values import Value
 RARER = 10.0
 MOST_LUCK = 0.05
 NO_DIFFERENCE = 1.5  # the cost of saying that there is no cause, since many causes move a loss only a little
+MOST_COEFFICIENT = 10
 MOST_DIGITS = 9  # significant ones, which say all that float32 holds
 
 
@@ -57,6 +58,17 @@ def doubts(explanations: Sequence[Fits]) -> list[str]:
         elif fit.lucky(0.0):
             sentences.append(f"Rounding leaves {fit.observed.label} too wide a margin for more digits to settle it.")
     return sentences
+
+
+def coefficient_doubts(fits: Fits, textbook: float) -> Iterator[str]:
+    """Some causes multiply the loss by a small count, such as that of the columns, which a coefficient does too."""
+    for fit in fits:
+        ratio = fit.value.loss / textbook if textbook else math.nan
+        if 1.25 < ratio < MOST_COEFFICIENT + 0.25 and math.isclose(2 * ratio, round(2 * ratio), rel_tol=1e-6):
+            yield (
+                f"{fit.observed.label} is {ratio:.2g} times the textbook's value, which a plain coefficient gives too, "
+                "so the cause is not sure. Try a batch of another shape."
+            )
 
 
 def _apart(first: Fits, rival: Fits) -> Iterator[bool]:

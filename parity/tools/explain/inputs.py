@@ -37,9 +37,8 @@ def inputs_of(name: str | None, arrays: Sequence[Any], weight: Any) -> Inputs:
         named = {each: arrays[0][key] for each, key in keys.items()}
         weight = named.pop("weight", weight)
     elif name is None and len(arrays) != 2:
-        raise ParityError(
-            f"{len(arrays)} arrays are not predictions and targets: for another loss, name it with --loss"
-        )
+        problem = "the targets are missing" if len(arrays) == 1 else f"a loss of {len(arrays)} arrays cannot be guessed"
+        raise ParityError(f"{problem}: give predictions and targets, or for another loss name it with --loss")
     elif len(arrays) != len(loss.inputs):
         raise ParityError(
             f"{name} takes {len(loss.inputs)} arrays ({', '.join(loss.inputs)}), and {len(arrays)} were given"

@@ -39,6 +39,8 @@ def batch(
         readings = _readings(request)
     if ignore is not None and readings[0].kind != "labels":
         raise ParityError(f"--ignore names a label, and {readings[0]} has no labels to ignore")
+    if ignore is not None and not (readings[0].target == ignore).any():
+        notes.append(f"No label is {ignore}, so --ignore leaves nothing out.")
     return [each._replace(read=read, notes=tuple(notes)) for each in readings]
 
 

@@ -16,7 +16,7 @@ from ...runs.stored import number
 from .account import Account, Code, Explanation, Read, Side
 from .batch import Batch
 from .calls import IMPLEMENTATIONS
-from .certainty import NO_DIFFERENCE, Fit, doubts
+from .certainty import NO_DIFFERENCE, Fit, coefficient_doubts, doubts
 from .given import Given
 from .guesses import weightings
 from .hints import hints
@@ -109,6 +109,8 @@ def account(readings: list[Batch], numbers: Mapping[str, str], pool: Pool | None
                 notes.append(f"No code is given for {each.label}'s number{_why_no_code(batch, hypothesis)}.")
     alternatives = list(dict.fromkeys(each.loss for each in usable if each.loss != batch.loss))
     doubted = doubts([choice.fits for choice in choices]) if choices and numbers else []
+    if numbers and len(choices) == 1:
+        doubted += coefficient_doubts(_of_counts(choices[0]), evaluate(()).loss)
     if alternatives and not numbers:
         doubted = ["No number was given, so the loss is a guess: name it with --loss, or give --observed."]
     unexplained = [each.observed for each in findings if not each.hypotheses]
@@ -130,6 +132,15 @@ def account(readings: list[Batch], numbers: Mapping[str, str], pool: Pool | None
         meanings=_meanings(batch),
         notes=notes,
     )
+
+
+def _of_counts(choice: Choice) -> list[Fit]:
+    """The fits of those numbers that a slip in the reduction explains, and not a framework's own default."""
+    return [
+        fit
+        for fit, hypothesis in zip(choice.fits, choice.hypotheses, strict=True)
+        if any(guess.name in _SCALING and fit.observed.framework not in guess.usual_in for guess in hypothesis)
+    ]
 
 
 def _attempts(readings: list[Batch], observed: list[Observed]) -> dict[Evaluator, list[Finding]]:
