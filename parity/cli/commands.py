@@ -183,7 +183,8 @@ def differences(arguments: Namespace) -> int:
 
 
 def explain(arguments: Namespace) -> int:
-    from ..tools.explain import reading
+    from ..tools.explain import pairing, reading
+    from ..tools.explain.given import Given
     from ..tools.explain.readings import batch
     from ..tools.explain.reasoning import account
 
@@ -198,6 +199,7 @@ def explain(arguments: Namespace) -> int:
         weight = (
             None if arguments.weight is None else reading.read("weights", arguments.weight, pool.python, pool.scratch)
         )
+        pairing.require_same_order([each for each in (first, *others, weight) if isinstance(each, Given)])
         loss, form = arguments.loss, arguments.input
         readings = batch(first, None, weight, loss, form, others, ignore=arguments.ignore, options=options)
         result = account(readings, observed, None if arguments.no_verify else pool)

@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import subprocess
+from contextlib import nullcontext
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from parity import ParityError
-from parity.tools.explain import reading
+from parity.tools.explain import pairing, reading
 from parity.tools.explain.readings import batch
 
 TABLE = [[2.5, -1.0, 0.25], [0.5, 1.0, 3.0]]
@@ -160,6 +161,48 @@ def test_a_bad_label_is_named_by_its_line(read_given, tmp_path):
     (tmp_path / "y.csv").write_text("id,label\n7,0\n\n8,inf\n")
     with pytest.raises(ParityError, match=r"y\.csv: line 4 holds inf, which is no label"):
         batch(TABLE, read_given("y.csv"), None, None, None)
+
+
+@pytest.mark.parametrize(
+    "content,line", [("1.5\n\n2.5\n", 2), ("p\n\n1.5\n2.5\n", 2), ('p\n1.5\n2.5\n""\n', 4), ("1.5,\n,\n2.5,\n", 2)]
+)
+def test_an_empty_cell_of_a_single_column_is_not_skipped(read, tmp_path, content, line):
+    (tmp_path / "t.csv").write_text(content)
+    with pytest.raises(ParityError, match=f"line {line} is empty"):
+        read("t.csv")
+
+
+@pytest.mark.parametrize(
+    "content", [b"1.5\n2.5\n\n\n", b"Run 7\n\n1.5\n2.5\n", b"p\r\r\n1.5\r\r\n2.5\r\r\n", b"1.5\n# later\n2.5\n"]
+)
+def test_a_single_column_may_have_empty_lines_that_are_no_cells(read, tmp_path, content):
+    (tmp_path / "t.csv").write_bytes(content)
+    assert read("t.csv").tolist() == [1.5, 2.5]
+
+
+@pytest.mark.parametrize(
+    "header,ids,complaint",
+    [
+        ("Dog,Cat", (7, 8), "t.csv:Cat,Dog to pair them by name"),
+        ("y_dog,y_cat", (7, 8), "t.csv:y_cat,y_dog to pair them by name"),
+        ("cat,dog", (8, 7), "ids in different orders"),
+        ("y_cat,y_dog", (7, 8), ""),
+        ("a,b", (1, 0), ""),
+    ],
+)
+def test_two_tables_must_agree_on_their_order(read_given, tmp_path, header, ids, complaint):
+    (tmp_path / "p.csv").write_text("id,p_cat,p_dog\n7,0.7,0.3\n8,0.4,0.6\n")
+    (tmp_path / "t.csv").write_text(f"id,{header}\n{ids[0]},0.9,0.1\n{ids[1]},0.2,0.8\n")
+    with pytest.raises(ParityError, match=complaint) if complaint else nullcontext():
+        pairing.require_same_order([read_given("p.csv"), read_given("t.csv")])
+
+
+def test_the_command_refuses_columns_in_another_order_until_they_are_picked(parity, tmp_path):
+    (tmp_path / "p.csv").write_text("cat,dog\n0.7,0.3\n")
+    (tmp_path / "t.csv").write_text("dog,cat\n0,1\n")
+    refused = parity("explain", "p.csv", "t.csv", "--no-verify")
+    assert refused.returncode == 2 and "write t.csv:cat,dog" in refused.stderr
+    assert f"gives {-np.log(0.7):.6f}" in parity("explain", "p.csv", "t.csv:cat,dog", "--no-verify").stdout
 
 
 def test_what_was_read_is_told(parity, tmp_path):

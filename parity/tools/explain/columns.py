@@ -25,12 +25,15 @@ def take(role: str, table: Table, path: Path, key: str) -> Given:
     if ends_in_total(array):
         line = table.body[-1].line
         raise ValueError(f"line {line} may be the total or mean of the rows above: remove it, or save them as .npy")
+    ids = [column for column in index if column not in columns]
     return Given(
         role,
         array[:, 0] if len(columns) == 1 else array,
         typed=False,
         columns=table.titles(columns),
         skipped=table.titles(sorted(set(table.used) - set(columns))),
+        names=[table.names[column] for column in columns] if table.names else (),
+        ids=[row.cell(ids[-1]) for row in table.body] if ids else (),
         lines=[row.line for row in table.body],
     )
 

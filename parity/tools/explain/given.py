@@ -20,6 +20,8 @@ class Given(NamedTuple):
     source: str = ""  # FILE or FILE:KEY
     columns: Sequence[str] = ()  # of a table, those that were read
     skipped: Sequence[str] = ()
+    names: Sequence[str] = ()  # what a table's header calls the columns that were read
+    ids: Sequence[str] = ()  # of a table's rows, if a column is headed as their ids
     lines: Sequence[int] = ()  # of a table, the line that each row is on
     stored: str = ""  # the float8 dtype from which the array was widened to float32
 

@@ -32,8 +32,9 @@ class Table(NamedTuple):
 def parse(content: bytes) -> Table:
     if (decoded := from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()) is None:
         raise ValueError("it is not a text file")
-    text = str(decoded).translate(_SPELLINGS)
-    lines = ["\n" if line.startswith(_REMARKS) else line for line in io.StringIO(text, newline=None)]
+    text = str(decoded).translate(_SPELLINGS).replace("\r\r\n", "\n")  # as csv.writer ends lines on Windows
+    saved = list(io.StringIO(text, newline=None))
+    lines = ["\n" if line.startswith(_REMARKS) else line for line in saved]
     separator = _separator(lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = [Row(reader.line_num, list(map(str.strip, cells))) for cells in reader if any(map(str.strip, cells))]
@@ -42,7 +43,20 @@ def parse(content: bytes) -> Table:
         raise ValueError("it holds no row of numbers")
     if _numbers_its_columns(rows[start], rows[start + 1 :]):
         start += 1
-    return _headed(rows[start - 1] if start else Row(0, []), rows[start:], separator)
+    header = rows[start - 1] if start else Row(0, [])
+    table = _headed(header, rows[start:], separator)
+    if len(table.used) == 1:
+        _require_no_gap(header, table.body, saved)
+    return table
+
+
+def _require_no_gap(header: Row, body: list[Row], lines: list[str]) -> None:
+    """In a single column, an empty line is an empty cell. pandas writes one as `""`, which also shows at the end."""
+    is_name = len("".join(header.cells).split()) == 1  # a title has several words, and may stand apart
+    first = header.line if is_name else body[0].line
+    for place, line in enumerate(map(str.strip, lines), 1):
+        if (place > header.line and line == '""') or (first < place < body[-1].line and not line.strip('",;| ')):
+            raise ValueError(f"line {place} is empty, so a number may be missing: fill it in, or remove the line")
 
 
 def _separator(lines: list[str]) -> str:
