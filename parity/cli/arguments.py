@@ -67,7 +67,6 @@ def parser() -> ArgumentParser:
     run = command("run", "run the suite", _select, _job, _fixture, _workers, _with, _require, _accept, _out, _outputs)
     run.set_defaults(profile="")
     run.add_argument("--baseline", type=Path, metavar="RUN", help="judge by what changed since this stored run")
-    run.set_defaults(profile="lean")
     run.add_argument("--check", metavar="CHECK_ID", help="run just this check")
     run.add_argument("--was", default="", metavar="PIN", help="with --check: fail unless it still does this")
     run.add_argument("--shard", default="1/1", metavar="I/N", help="run the I-th of N parts, for `parity merge`")
