@@ -22,8 +22,9 @@ def somewhere(trial):
     if check.implementation == OUR_OWN or check.spec.family in EXAMPLES:
         return set()
     if check.spec.trains or not trial.has_numbers:
-        return {check.spec.family}
-    return {check.spec.family, check.mode, *combinations(sorted({*facts.of_options(trial.case), check.spec.dtype}), 2)}
+        return {check.spec.family, check.spec.dtype}
+    pairs = combinations(sorted({*facts.of_options(trial.case), check.spec.dtype}), 2)
+    return {check.spec.family, check.spec.dtype, check.mode, *pairs}
 
 
 def everywhere(trial):
