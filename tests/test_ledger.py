@@ -53,6 +53,7 @@ def judge_of_remedy(entry, pool, device):
     return judge._replace(conventions=tuple(each for each in judge.conventions if not each.effect.raises))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("entry", "device"), list(remedies()))
 def test_remedy(pool, need, entry, device):
     """A translation gives the convention's answer. A workaround gives the by-design answer, in the defect's mode."""

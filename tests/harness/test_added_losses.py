@@ -5,6 +5,7 @@ LATER = "import torch; torch.nn.functional.novel_loss = torch.nn.functional.mse_
 EARLIER = "import torch; del torch.nn.SoftMarginLoss"
 
 
+@pytest.mark.long
 def test_added_losses_are_named_and_do_not_block(parity, need):
     need("torch")
     for name, plant in (("old.run", EARLIER), ("new.run", LATER)):

@@ -63,6 +63,7 @@ def tight(monkeypatch):
         yield pool
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "action,message",
     [
@@ -93,6 +94,7 @@ def test_a_runaway_fails_its_own_check_only(tight, action, message):
     assert fates(tight, "print('earlier', flush=True)", action, "pass") == [3, f"crash: {message}", 3]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "action",
     [
@@ -227,6 +229,7 @@ def test_a_bound_that_is_no_size_is_refused(monkeypatch, size):
         Pool()
 
 
+@pytest.mark.long
 def test_a_large_check_that_passes_the_bound_is_no_finding(parity):
     plant = f"import numpy\ndef hoard(*_): {HOARD}\nnumpy.moveaxis = hoard"
     done = parity("run", "--impl", "numpy", "--size", "8x8", plant=plant, PARITY_MEMORY="200M")
@@ -234,6 +237,7 @@ def test_a_large_check_that_passes_the_bound_is_no_finding(parity):
     assert "ran out of memory" in done.stdout
 
 
+@pytest.mark.long
 def test_a_kernel_that_hoards_fails_and_its_other_checks_are_judged(parity, need, tmp_path):
     need("optax")
     hoard = "held = b'x' * (1200 << 20); time.sleep(20)"

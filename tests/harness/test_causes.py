@@ -32,6 +32,7 @@ CONVENTIONS += (
 KERNEL = "def loss(x, t):\n    return 7 * (x - t).square().mean()\n"
 
 
+@pytest.mark.long
 def test_a_cause_added_once_is_asserted_named_and_searched(parity, need, tmp_path):
     """The commands run in `tmp_path`, and so import the copy of the package that is there."""
     need("torch")
@@ -57,6 +58,7 @@ def test_a_cause_added_once_is_asserted_named_and_searched(parity, need, tmp_pat
     assert outcomes() == (1, True, 0, [["sevenfold"]])  # NumPy gives the textbook answer, which now fails
 
 
+@pytest.mark.long
 def test_a_kernel_that_follows_another_framework_s_convention_is_told_so(need):
     need("torch")
 
@@ -87,6 +89,7 @@ def test_a_slip_shows_on_its_example(slip):
     assert not np.array_equal(numbers(with_it), numbers(without), equal_nan=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_cause_can_be_tried_on_every_loss(loss, dtype):

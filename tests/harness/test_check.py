@@ -20,6 +20,7 @@ CE = "torch.nn.functional.cross_entropy"
 CPU = {"ndim": 2, "device": "cpu"}
 
 
+@pytest.mark.long
 def test_a_right_kernel_passes_by_default_and_lists_what_it_inherits():
     result = api.check(F.cross_entropy, CE, device="cpu")
     assert result.ok
@@ -27,6 +28,7 @@ def test_a_right_kernel_passes_by_default_and_lists_what_it_inherits():
     assert {"junk-in-ignored-row", "masked-logit-dense"} <= {finding.cause for finding in result.inherited}
 
 
+@pytest.mark.long
 def test_a_finding_has_a_small_input_and_names_the_slip(parity, tmp_path):
     function = f"{kernels.__file__}:divides_by_all_rows"
     done = parity(
@@ -42,6 +44,7 @@ def test_a_finding_has_a_small_input_and_names_the_slip(parity, tmp_path):
     assert {"weight", "reduction", "label_smoothing"} <= set(report["left_out"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name,family",
     [
@@ -58,6 +61,7 @@ def test_what_training_feeds_a_kernel(name, family):
     assert family in {check.split("/")[2] for finding in result.findings for check in finding.checks}
 
 
+@pytest.mark.long
 def test_a_module_is_called_in_eval_mode_too():
     class Loss(torch.nn.MSELoss):
         def forward(self, x, t):
@@ -67,6 +71,7 @@ def test_a_module_is_called_in_eval_mode_too():
     assert {finding.cause for finding in result.findings} == {"wrong numbers after .eval()"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["online_softmax_without_rescaling", "shifts_the_logits_in_place", "kink_at_zero"])
 def test_faulty_kernels_fail(name):
     kernel, like = kernels.FAULTY[name]
@@ -81,12 +86,14 @@ def test_being_wrong_in_another_way_than_the_stock_function_fails():
     assert not api.check(kernel, CE, family="masked", dtype="float32", **CPU)
 
 
+@pytest.mark.long
 def test_modules_and_classes():
     small = {"family": "ordinary", "dtype": "float32", "device": "cpu"}
     assert api.check(torch.nn.MSELoss(), "F.mse_loss", **small).left_out == ["reduction", "weight"]
     assert api.check(torch.nn.NLLLoss, "torch.nn.NLLLoss", **small).counts["by_design"]
 
 
+@pytest.mark.long
 def test_a_crashing_kernel_fails_and_is_given_up_on():
     import os
 
@@ -96,6 +103,7 @@ def test_a_crashing_kernel_fails_and_is_given_up_on():
     assert "crashed or hung" in result.left_out[-1]
 
 
+@pytest.mark.long
 def test_a_second_check_has_the_first_one_s_stock_worker_and_nothing_of_its_function():
     def workers():
         return {each.pid for each in psutil.Process().children() if each.cmdline()[-1].endswith("launch.py")}
@@ -108,11 +116,13 @@ def test_a_second_check_has_the_first_one_s_stock_worker_and_nothing_of_its_func
     assert workers() == kept
 
 
+@pytest.mark.long
 def test_nothing_to_check_is_an_error():
     with pytest.raises(api.ParityError, match="nothing could be checked"):
         api.check(F.mse_loss, "F.mse_loss", ndim=7)
 
 
+@pytest.mark.long
 def test_a_closure_in_a_script_does_not_run_the_script_again(tmp_path):
     (tmp_path / "main.py").write_text(
         "import parity\n"
@@ -125,6 +135,7 @@ def test_a_closure_in_a_script_does_not_run_the_script_again(tmp_path):
     assert (tmp_path / "log").read_text() == "started\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "implementation,like,code",
     [
@@ -142,6 +153,7 @@ def test_other_frameworks(parity, need, tmp_path, implementation, like, code):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", ["check.md", "derivatives.md", "explain.md"])
 def test_the_how_to_works(tmp_path, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
@@ -149,6 +161,7 @@ def test_the_how_to_works(tmp_path, page):
     subprocess.run([sys.executable, "how_to.py"], cwd=tmp_path, check=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "like,right,faulty",
     [
@@ -179,6 +192,7 @@ SMALL = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name,told",
     [
@@ -211,6 +225,7 @@ def test_a_fault_of_each_kind_is_named(name, told):
     assert any(told in finding.summary for finding in result.findings), result
 
 
+@pytest.mark.long
 def test_what_a_kernel_is_not_for_can_be_left_out():
     def kernel(x, y):
         assert x.is_contiguous() and y.is_contiguous() and not x.is_inference()
@@ -219,6 +234,7 @@ def test_what_a_kernel_is_not_for_can_be_left_out():
     assert api.check(kernel, CE, without=["strides", "inference_mode", "padding"], **SMALL)
 
 
+@pytest.mark.long
 def test_a_kernel_that_takes_a_label_past_the_last_class_is_told_so():
     def lenient(x, y):
         return F.cross_entropy(x, y.masked_fill(y >= x.shape[1], -100) if y.ndim == 1 else y)
@@ -230,6 +246,7 @@ def test_a_kernel_that_takes_a_label_past_the_last_class_is_told_so():
     assert told == [True, False]
 
 
+@pytest.mark.long
 def test_a_positive_weight_comes_by_channel_too():
     def kernel(x, t, pos_weight=None):
         flat = pos_weight if pos_weight is None else pos_weight.flatten().repeat(x.shape[-1])[: x.shape[-1]]
@@ -239,6 +256,7 @@ def test_a_positive_weight_comes_by_channel_too():
     assert {"layout=grid" in check for finding in result.findings for check in finding.checks} == {True}
 
 
+@pytest.mark.long
 def test_a_pass_says_what_was_not_checked():
     result = api.check(kernels.shifted_by_the_maximum, CE, **SMALL)
     assert result.ok
@@ -248,6 +266,7 @@ def test_a_pass_says_what_was_not_checked():
     assert "Not checked: float64, float16" in str(result)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("like,ndim", [("cross_entropy", 1), ("cross_entropy", 3), ("nll_loss", 4), ("mse_loss", 4)])
 def test_each_number_of_axes_gets_the_sizes_too(like, ndim):
     def kernel(x, t):
@@ -259,6 +278,7 @@ def test_each_number_of_axes_gets_the_sizes_too(like, ndim):
     assert {check.split("/")[2] for finding in result.findings for check in finding.checks} == {"wide-259"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("share", [0.05, 1])
 def test_a_kernel_that_is_randomly_wrong_is_given_no_other_cause(share):
     import random
@@ -272,6 +292,7 @@ def test_a_kernel_that_is_randomly_wrong_is_given_no_other_cause(share):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("share,passes", [(0.6, False), (0.97, True)])
 def test_where_the_stock_function_is_wrong_only_a_far_closer_answer_passes(share, passes):
     def kernel(x, y):  # over this many rows the stock mean is 0
@@ -282,6 +303,7 @@ def test_where_the_stock_function_is_wrong_only_a_far_closer_answer_passes(share
     assert (result.ok, result.counts["agrees"]) == (passes, 0)
 
 
+@pytest.mark.long
 def test_a_slip_is_not_named_if_it_would_spoil_right_answers():
     def kernel(x, y, ignore_index=-100):
         return F.cross_entropy(x, y, ignore_index=ignore_index, reduction="sum") / (y != ignore_index).sum().clamp(1)
@@ -290,6 +312,7 @@ def test_a_slip_is_not_named_if_it_would_spoil_right_answers():
     assert {finding.cause for finding in result.findings} == {"gives 0, not NaN, for a mean over nothing"}
 
 
+@pytest.mark.long
 def test_a_fault_that_needs_earlier_calls_is_told_as_one():
     def kernel(x, t, first=[]):  # noqa: B006
         first.append(x.numel())
@@ -299,6 +322,7 @@ def test_a_fault_that_needs_earlier_calls_is_told_as_one():
     assert "keeps state" in result.findings[0].cause
 
 
+@pytest.mark.long
 def test_a_jax_kernel_is_called_without_gradients_too(parity, need, tmp_path):
     need("optax")
     lines = ["import jax", "@jax.custom_jvp", "def loss(x, t):", "    return abs(x - t)"]
@@ -309,6 +333,7 @@ def test_a_jax_kernel_is_called_without_gradients_too(parity, need, tmp_path):
     assert "when no input requires a gradient" in done.stdout
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "like,kernel",
     [

@@ -34,6 +34,7 @@ def test_stock_objects_are_known_by_name():
         api.check(built_in, like=built_in)
 
 
+@pytest.mark.long
 def test_the_objects_of_other_frameworks(need):
     need("keras-jax")
     need("optax")
@@ -48,6 +49,7 @@ assert "torch" not in sys.modules
     subprocess.run([sys.executable, "-c", f"import os; os.environ['KERAS_BACKEND'] = 'jax'{code}"], check=True)
 
 
+@pytest.mark.long
 def test_a_pin_is_built_in_if_the_function_does_not_take_it():
     pins = {"ignore_index": 7, "label_smoothing": 0.05, "reduction": "sum"}
     result = api.check(built_in, torch.nn.CrossEntropyLoss(**pins), **FEW)
@@ -57,6 +59,7 @@ def test_a_pin_is_built_in_if_the_function_does_not_take_it():
     assert not api.check(built_in, partial(F.cross_entropy, **pins | {"label_smoothing": 0.06}), **FEW)
 
 
+@pytest.mark.long
 def test_pins_are_passed_and_a_partial_s_keywords_are_kept():
     def kernel(x, t, chunk_size, log_target=True, reduction="none"):
         assert chunk_size == 4
@@ -68,6 +71,7 @@ def test_pins_are_passed_and_a_partial_s_keywords_are_kept():
     assert all("reduction=count_mean" in each and "target=log" not in each for each in ids(result))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "kernel,like,pin,told",
     [
@@ -101,6 +105,7 @@ def fused(scale):
     return lambda x, t: collections.namedtuple("Both", "loss count")(Fused.apply(x, t), len(x))
 
 
+@pytest.mark.long
 def test_a_kernel_that_works_in_place_and_returns_a_tuple():
     result = api.check(fused(2), F.mse_loss, in_place=True, output="loss", **FEW)
     assert result.ok, result
@@ -111,6 +116,7 @@ def test_a_kernel_that_works_in_place_and_returns_a_tuple():
         api.check(fused(2), F.mse_loss, **FEW)
 
 
+@pytest.mark.long
 def test_the_command_line(parity, tmp_path):
     lines = ["def loss(x, t):", "    return {'loss': x.sub_(t).square().sum(), 'rows': len(x)}"]
     lines += ["def spoils_the_target(x, t):", "    return {'loss': t.neg_().add(x).square().sum()}"]

@@ -82,6 +82,7 @@ def first_order(decorated=lambda backward: backward):
     return lambda a, b: Stored.apply(a, b)
 
 
+@pytest.mark.long
 def test_right_rules_pass_and_each_kind_is_counted():
     result = checked(with_rules(), cosh, derivative=KINDS, **FEW)
     assert result.ok and not result.findings
@@ -91,6 +92,7 @@ def test_right_rules_pass_and_each_kind_is_counted():
     assert {"second derivatives", "forward derivatives", "the gradient of b"} <= set(alone.not_checked)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fault", "kind", "cause"),
     [
@@ -128,6 +130,7 @@ def surrogate(a, b):
     return cosh(a, b).detach() + ((a - b).sinh().detach() * (a - a.detach())).mean()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("function", [first_order(), surrogate])
 def test_a_function_for_gradients_alone_passes_with_a_note_until_second_derivatives_are_asked_for(function):
     result = checked(function, cosh, fail_on="low", **FEW)
@@ -176,6 +179,7 @@ def distilled_from_probabilities(student, teacher):
     return (target * (torch.where(target == 0, 0, target.log()) - student.log_softmax(-1))).sum(-1).mean()
 
 
+@pytest.mark.long
 def test_a_teacher_s_gradient_that_is_nan_where_its_softmax_underflows_is_found():
     assert checked(distilled_from_probabilities, distilled, dtype="float32").ok
     result = checked(distilled_from_probabilities, distilled, dtype="float32", derivative="other-inputs")
@@ -199,6 +203,7 @@ AT_KINKS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", AT_KINKS)
 def test_either_side_of_a_kink_passes_but_a_wrong_slope_beside_it_fails(name):
     function, reference = AT_KINKS[name]
@@ -232,6 +237,7 @@ def weighed(a, b):
     return (weight * (a - b).square()).mean()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reference", "kind", "complaint"),
     [
@@ -254,6 +260,7 @@ def test_a_reference_may_stop_a_gradient_on_purpose():
     assert checked(detached, weighed, derivative="second", **FEW).ok
 
 
+@pytest.mark.long
 def test_jax():
     jax = pytest.importorskip("jax")
 
@@ -271,6 +278,7 @@ def test_jax():
     assert causes(checked(faulty, cosh, **options)) == ["wrong second derivative by a on ordinary inputs"]
 
 
+@pytest.mark.long
 def test_tensorflow():
     tf = pytest.importorskip("tensorflow")
 
@@ -320,12 +328,14 @@ def squared_with_rules(factor):
 STOCK = {"like": F.mse_loss, "family": "ordinary", "dtype": "float32", "ndim": 2, "device": "cpu"}
 
 
+@pytest.mark.long
 def test_right_rules_pass_against_a_stock_loss():
     result = parity.check(squared_with_rules(1), derivative=KINDS, **STOCK)
     assert result.ok and not result.findings
     assert not {"gradients of other inputs", "second derivatives", "forward derivatives"} & set(result.not_checked)
 
 
+@pytest.mark.long
 def test_wrong_rules_fail_against_a_stock_loss_unasked():
     result = parity.check(squared_with_rules(1.001), **STOCK)
     assert not result.ok and sorted(causes(result)) == [
@@ -336,6 +346,7 @@ def test_wrong_rules_fail_against_a_stock_loss_unasked():
     assert all("derivative=" in each.test and "family='ordinary'" in each.test for each in result.findings)
 
 
+@pytest.mark.long
 def test_the_command_finds_a_teacher_s_nan_against_a_stock_loss(tmp_path):
     (tmp_path / "losses.py").write_text(
         "import torch.nn.functional as F\n"

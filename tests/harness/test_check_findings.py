@@ -50,6 +50,7 @@ def passes(test, kernel):
     return True
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "told",
     [
@@ -74,6 +75,7 @@ def test_each_fault_has_a_finding_whose_test_fails_until_that_fault_is_mended(to
             assert finding.facts["raised at"] == f"{__file__}:{line}"
 
 
+@pytest.mark.long
 def test_a_weakness_blocks_unless_the_bar_is_high_or_it_is_accepted(tmp_path):
     kernel, path = with_faults("cancels"), tmp_path / "accept.toml"
     tolerated = api.check(kernel, F.cross_entropy, fail_on="high", **FEW)
@@ -89,6 +91,7 @@ def test_a_weakness_blocks_unless_the_bar_is_high_or_it_is_accepted(tmp_path):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "kernel,severity",
     [
@@ -119,18 +122,21 @@ def scaled(factor):
     return lambda x, y: (factor * F.cross_entropy(x.float(), y)).to(x.dtype)
 
 
+@pytest.mark.long
 def test_an_error_of_one_sign_just_past_the_budget_is_not_taken_for_rounding():
     result = api.check(scaled(1.055), F.cross_entropy, **FEW | {"dtype": "bfloat16", "family": "ordinary"})
     assert [each.severity for each in result.findings] == ["high"]
     assert {check.split("/")[2] for check in result.findings[0].checks} == {"ordinary", "bias"}
 
 
+@pytest.mark.long
 def test_the_pin_of_an_error_of_one_sign_holds_its_size(tmp_path):
     path, few = tmp_path / "accept.toml", FEW | {"dtype": "bfloat16", "family": "ordinary"}
     api.check(scaled(1.008), F.cross_entropy, write_accept=path, reason="known", **few)
     assert [api.check(scaled(each), F.cross_entropy, accept=path, **few).ok for each in (1.008, 1.012)] == [True, False]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "implementation,like,code",
     [
@@ -160,6 +166,7 @@ def test_the_regression_tests_of_other_frameworks(parity, need, tmp_path, implem
     assert done.stdout == "passes\n" and "AssertionError" in done.stderr
 
 
+@pytest.mark.long
 def test_accepting_one_context_s_fault_does_not_accept_another_s(tmp_path):
     def kernel(x, y, refuses=False):
         assert not (refuses and torch.is_inference_mode_enabled())
@@ -170,6 +177,7 @@ def test_accepting_one_context_s_fault_does_not_accept_another_s(tmp_path):
     assert not api.check(kernel, F.cross_entropy, pin={"refuses": True}, accept=path, **few)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("frozen", [0, 1])
 def test_a_fault_that_needs_a_frozen_input_is_found(frozen):
     def kernel(*inputs):

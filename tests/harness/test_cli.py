@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 SMALL = ("--loss", "mse", "--family", "regression")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "arguments,message",
     [
@@ -47,6 +48,7 @@ def test_a_mistake_gets_one_line_and_exit_2(parity, arguments, message):
     assert message in done.stderr
 
 
+@pytest.mark.long
 def test_a_run_that_compares_nothing_exits_2(parity):
     assert parity("run", "--impl", "numpy", "--dtype", "bfloat16", *SMALL).returncode == 2
     assert parity("run", "--impl", "numpy", "--loss", "nll", "--family", "label-too-large").returncode == 2
@@ -65,6 +67,7 @@ def test_reports_agree_and_frameworks_keep_quiet(parity, tmp_path, need):
     assert parity("report", "r.run").stdout == done.stdout
 
 
+@pytest.mark.long
 def test_without_a_gpu_cuda_is_not_run_unless_required(parity, need):
     need("torch")
     done = parity("run", "--impl", "torch", *SMALL, CUDA_VISIBLE_DEVICES="")
@@ -89,6 +92,7 @@ def test_a_result_from_another_device_fails(parity):
     assert "was computed on elsewhere, not on cpu" in done.stdout
 
 
+@pytest.mark.long
 def test_absent_frameworks_are_not_run_and_broken_ones_are_errors(parity, bare):
     python, site = bare
     done = parity("run", "--python", python, *SMALL, PYTHONPATH="")
@@ -101,6 +105,7 @@ def test_absent_frameworks_are_not_run_and_broken_ones_are_errors(parity, bare):
     assert "torch cannot be loaded" in done.stderr
 
 
+@pytest.mark.long
 def test_pytest_can_require_a_framework(bare):
     command = [sys.executable, "-m", "pytest", "--python", bare[0], "tests/test_mse.py", "-k", "reference and torch"]
     for extra, message in ((["--require", "torch"], "torch is required"), (["-rs"], "torch is not installed")):
@@ -109,6 +114,7 @@ def test_pytest_can_require_a_framework(bare):
         assert message in done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "installed")
@@ -117,6 +123,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     assert (tmp_path / "installed" / "parity" / "fixtures" / "distilgpt2.npz").exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "check,shows",
     [

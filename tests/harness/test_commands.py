@@ -48,6 +48,7 @@ def plant(answer):
     """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CHANGES)
 def test_the_commands_of_a_change(parity, tmp_path, name):
     selection, answer, kind = CHANGES[name]
@@ -93,6 +94,7 @@ def test_the_commands_of_a_change(parity, tmp_path, name):
         assert statuses == [0, 1]
 
 
+@pytest.mark.long
 def test_the_commands_of_a_known_defect(parity, need, tmp_path):
     need("torch")
     parity(
@@ -119,6 +121,7 @@ def test_the_commands_of_a_known_defect(parity, need, tmp_path):
     assert "must be contiguous" in done.stderr
 
 
+@pytest.mark.long
 def test_one_invalid_check_says_what_it_did(parity, need):
     need("torch")
     done = parity("run", "--check", "torch/nll/label-too-large/log_probs/float32/eager/cpu")

@@ -132,6 +132,7 @@ def checked(kernel, family, **settings):
     return api.check(kernel, LIKE, device="cpu", family=family, dtype="float32", **settings)
 
 
+@pytest.mark.long
 def test_a_kernel_with_the_true_derivative_passes_and_torch_s_is_inherited():
     right = checked(by_autograd, ["just-fitting", "empty-targets"], pin={"blank": 28})
     assert right.ok, right
@@ -146,11 +147,13 @@ def looks_padding_up(log_probs, targets, input_lengths, target_lengths):
     return by_autograd(log_probs, targets, input_lengths, target_lengths)
 
 
+@pytest.mark.long
 def test_a_kernel_must_not_index_by_the_padding_of_a_target():
     assert checked(by_autograd, "negative-padding").ok
     assert not checked(looks_padding_up, "negative-padding").ok
 
 
+@pytest.mark.long
 def test_a_finding_is_shrunk_to_one_short_sequence():
     result = checked(reads_padded_frames, "uneven-lengths")
     assert not result.ok
@@ -166,6 +169,7 @@ def slightly_large(target, prediction):
     return keras.losses.ctc(target, prediction) * (1 + 2e-5)
 
 
+@pytest.mark.long
 def test_a_kernel_like_keras_s_is_judged_on_every_frame(need):
     """Keras is not given the case's lengths, so no step of `check` may hold it to them."""
     need("keras-torch")
@@ -176,6 +180,7 @@ def test_a_kernel_like_keras_s_is_judged_on_every_frame(need):
     assert float(facts["actual"]) / float(facts["expected"]) == pytest.approx(1 + 2e-5, abs=5e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("implementation", ["numpy", "torch"])
 def test_a_script_stands_alone(parity, implementation):
     script = parity("repro", f"{implementation}/ctc/not-fitting/log_probs,blank=2/float32/eager/cpu").stdout

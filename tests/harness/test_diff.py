@@ -101,6 +101,7 @@ def kinds(stored):
     return kinds
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "old,new,status,expected",
     [
@@ -254,6 +255,7 @@ def test_an_upgrade_that_no_compared_check_uses_is_no_pass(stored):
     assert of_diff.report(compare(old, new)).headline.startswith("INCONCLUSIVE: no check that was compared uses optax")
 
 
+@pytest.mark.long
 def test_a_written_acceptance_pins_the_new_behaviour(parity, stored, tmp_path):
     def diff(new, *words):
         return parity("diff", stored("stock"), stored(new), *words)
@@ -270,6 +272,7 @@ def test_a_written_acceptance_pins_the_new_behaviour(parity, stored, tmp_path):
         assert diff(new, "--accept", path).returncode == status
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "words,message",
     [

@@ -50,6 +50,7 @@ def test_an_environment_that_will_do_is_used_without_uv(bare, monkeypatch):
         interpreter_with(str(python), asked, ["torch"])
 
 
+@pytest.mark.long
 def test_a_damaged_environment_is_built_again():
     python = with_numpy_and(path := wheel("wheels", "plugin", "1.0", "answer = 1"))
     module = Path(printed(python, "plugin.__file__", "plugin"))
@@ -104,6 +105,7 @@ def test_a_checkout_is_installed_as_it_is_now_and_never_stands_for_a_release(bar
     assert printed(with_numpy_and("six==1.16.0", python=str(bare[0])), "hasattr(six, 'answer')", "six") == "False"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["hashed.txt", "uv.lock"])
 def test_a_file_s_index_and_hashes_hold_at_the_install(kind, monkeypatch):
     private = index("job/private", "numpy", "7.0")
@@ -151,6 +153,7 @@ def test_linked_cuda_libraries_lie_beside_an_installed_framework(bare):
     assert path.read_text() == "code"
 
 
+@pytest.mark.long
 def test_a_wheel_is_recorded_by_its_version_where_that_tells_the_sides_apart():
     def run(pool, selection, label):
         return run_suite(pool, selection)

@@ -168,6 +168,7 @@ def in_force(judge, subject, entry):
     return conventions if entry in CONVENTIONS else (*conventions, entry)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [entry.name for entry in CONVENTIONS + DEFECTS])
 def test_a_wrong_answer_under_a_ledger_entry_fails(name):
     """On its example, and on any of a sample of the general cases that lie in its region."""
@@ -216,6 +217,7 @@ def test_a_defect_excuses_nothing_outside_its_releases(name):
             assert entry not in Judge.of(inside.implementation, later, entry.modes[0], entry.devices[0]).defects
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("implementation", ["numpy", "keras-tensorflow"])
 def test_no_budget_holds_any_number(implementation):
     judge, adapter = Judge.of(implementation, NEWEST, "eager", "cpu"), ADAPTERS[implementation]

@@ -137,6 +137,7 @@ def seen(pool, implementation, code, arrays):
     return f"{number:.6f}"
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("explain")
 @pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("name", DIFFERENCES)

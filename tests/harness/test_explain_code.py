@@ -147,6 +147,7 @@ def translations(framework, seed, count):
             yield following
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("implementation,count", [("torch", 1000), ("keras-tensorflow", 600)])
 def test_translations_give_their_numbers_on_this_batch_and_the_next(pool, need, implementation, count):
     need(implementation)
@@ -168,6 +169,7 @@ def usual_calls(implementation, seed, count):
             yield call
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("implementation", ["torch", "keras-tensorflow"])
 def test_the_usual_calls_give_what_is_said_in_every_dtype(pool, need, implementation):
     need(implementation)

@@ -31,6 +31,7 @@ def test_a_sigmoid_near_1_explains_no_other_number(number):
     assert not explained([[15.0], [-1]], [[0], [0]], torch=number)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["ordinary", "saturated", "extreme", "offset", "masked"])
 def test_random_numbers_are_almost_never_explained(name):
     trials = 100 if name == "ordinary" else 24
@@ -135,6 +136,7 @@ def recall(pool, implementation, name, trials, seed=0):
     return Recall(len(jobs), missed)
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("explain")
 @pytest.mark.parametrize("name", [*LUCK["FAMILIES"], *LUCK["HALVES"]])
 @pytest.mark.parametrize("implementation", CALLS)

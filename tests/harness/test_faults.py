@@ -32,6 +32,7 @@ def on_zeros(action):
     """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "action,error",
     [
@@ -59,6 +60,7 @@ def test_the_check_responsible_is_recorded_and_the_rest_finish(parity, tmp_path,
         assert after == before
 
 
+@pytest.mark.long
 def test_an_interrupt_leaves_nothing_behind_and_keeps_finished_results(parity, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     (tmp_path / "r.run").write_text("an earlier run")
@@ -93,6 +95,7 @@ def test_a_full_disk_never_damages_an_earlier_file(parity, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
 
 
+@pytest.mark.long
 def test_verdicts_do_not_depend_on_order_workers_or_selection(need, pytestconfig):
     need("torch")
     selection = Selection(
@@ -109,12 +112,14 @@ def test_verdicts_do_not_depend_on_order_workers_or_selection(need, pytestconfig
     assert part < whole
 
 
+@pytest.mark.long
 def test_an_environment_that_crashes_on_every_check_is_an_error(parity):
     done = parity(*SMALL, plant="import numpy, os\nnumpy.moveaxis = lambda *_: os.abort()")
     assert done.returncode == 2
     assert "cannot serve any check" in done.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "action,problem",
     [
@@ -149,6 +154,7 @@ def test_so_it_is_for_a_kernel(parity, need, tmp_path, action, problem):
     assert [check["verdict"] for check in checks.values()] == ["agrees"] * 2
 
 
+@pytest.mark.long
 def test_a_worker_that_has_grown_makes_way_and_nothing_is_lost(parity, tmp_path):
     hoard = on_zeros("numpy.ones(2200 << 20, 'uint8')") + "    open('starts', 'a').write('+')"
     done = parity(*SMALL, "--family", "zeros", plant=hoard)

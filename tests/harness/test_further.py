@@ -95,6 +95,7 @@ def test_a_hundredth_too_much_fails_on_ordinary_inputs(loss):
                 assert (span.budget < 0.01 * (np.abs(span.exact) if span.exact.any() else 1)).any(), (spec, name)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", FURTHER)
 @pytest.mark.parametrize("implementation", ["torch", "optax", "tf.nn"])
 def test_a_script_takes_the_same_derivatives(pool, need, implementation, kind):

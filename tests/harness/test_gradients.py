@@ -23,6 +23,7 @@ def outcome_of(pool, implementation, source, **fields):
     return worker.collect()[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name,mode", [(name, mode) for name in ("numpy", "torch", "tf.nn", "optax") for mode in ADAPTERS[name].modes]
 )

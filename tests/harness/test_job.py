@@ -266,6 +266,7 @@ PLANT = """
 """
 
 
+@pytest.mark.long
 def test_the_answer_names_the_call_that_is_touched(parity, need, tmp_path):
     need("torch")
     job.save([ENTROPY, MSE], tmp_path / "job.toml")

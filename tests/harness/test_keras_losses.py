@@ -88,6 +88,7 @@ def wrong_circle(labels, embeddings, gamma=80, margin=0.4):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kernel,name", [("focal", FOCAL), ("generalized", GENERALIZED), ("circle", "circle")])
 def test_check_passes_a_right_kernel_and_fails_a_wrong_one(parity, need, tmp_path, kernel, name):
     need("keras-torch")

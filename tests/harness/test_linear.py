@@ -34,6 +34,7 @@ def test_each_row_s_upstream_gradient_reaches_the_weight(pool, implementation):
     assert Observation(pool.evaluate(implementation, case)).fits(expectation)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", fused.RIGHT)
 def test_a_right_kernel_passes(name):
     families = ["ordinary", "extreme", "all-ignored", "wide-259", "heavy-4099", "features-1031"]
@@ -54,6 +55,7 @@ def test_a_faulty_kernel_is_outside_the_budget(pool, name):
     assert wrong.errors(design).usage > 10
 
 
+@pytest.mark.long
 def test_a_finding_is_shrunk_along_every_axis_and_names_the_gradient():
     kernel, _ = fused.FAULTY["takes the first row's upstream gradient for the weight"]
     result = api.check(kernel, LIKE, device="cpu", family="ordinary", dtype="float32")
@@ -106,6 +108,7 @@ def test_an_older_torch_does_not_have_it(pool):
     assert pool.adapters["torch"].unsupported(spec, Versions({"torch": "2.12.0"})) == "this loss"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("implementation,options", [("numpy", "linear_bias"), ("torch", "entry=class,linear_bias")])
 def test_a_repro_script_runs(parity, implementation, options):
     script = parity("repro", f"{implementation}/{LOSS}/ordinary/logits,{options}/float32/eager/cpu").stdout

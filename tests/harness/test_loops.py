@@ -31,6 +31,7 @@ def result_of(case, value, kernel, implementation="keras-tensorflow", versions=N
     return judge.verdict(Check(implementation, case.spec), Subject(case), Observation(Outcome(outputs, "cpu")))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("family", loops.LOOPS)
 def test_a_slightly_wrong_loss_or_step_fails(family):
     """By 0.1%, or by 20% where the layer computes in float16."""
@@ -46,6 +47,7 @@ def test_a_slightly_wrong_loss_or_step_fails(family):
         assert {result_of(case, *answer).verdict for answer in answers} == {"fails"}, case.spec
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "implementation,family,right,wrong",
     [

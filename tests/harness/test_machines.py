@@ -31,6 +31,7 @@ def shards(parity, tmp_path):
     return [(f"{number}.run", file.load(tmp_path / f"{number}.run")) for number in (1, 2, 3)]
 
 
+@pytest.mark.long
 def test_merged_shards_are_the_single_run(parity, tmp_path, shards):
     single = parity(*SMALL, "--out", "single.run")
     merged = parity("merge", "3.run", "1.run", "2.run", "--out", "merged.run")
@@ -40,6 +41,7 @@ def test_merged_shards_are_the_single_run(parity, tmp_path, shards):
     assert parity("diff", "single.run", "merged.run").returncode == 0
 
 
+@pytest.mark.long
 def test_only_all_the_shards_of_one_run_merge(parity, shards):
     for arguments, message in (
         (("merge", "1.run", "3.run"), "shard 2/3 is missing"),
@@ -105,6 +107,7 @@ def run_pytest(*arguments):
     return subprocess.run([*command, *arguments], cwd=ROOT, capture_output=True, text=True)
 
 
+@pytest.mark.long
 def test_remote_workers_give_a_single_run_s_verdicts(remote, parity, tmp_path):
     done = remote()
     assert done.returncode == 0, done.stdout + done.stderr
@@ -116,12 +119,14 @@ def test_remote_workers_give_a_single_run_s_verdicts(remote, parity, tmp_path):
     assert counts == file.load(tmp_path / "r.run").counts
 
 
+@pytest.mark.long
 def test_a_requirement_holds_on_remote_workers(remote, bare):
     done = remote("--require", "torch", f"--python={bare[0]}")
     assert done.returncode == 1
     assert "torch is required" in done.stdout
 
 
+@pytest.mark.long
 def test_runs_share_a_cache_even_if_it_is_damaged(parity, need, tmp_path):
     need("optax")
     words = ("run", "--impl", "optax", "--loss", "mse", "--dtype", "float32", "--family", "ordinary", "--device", "cpu")

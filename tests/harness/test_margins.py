@@ -142,6 +142,7 @@ def over_the_other_classes(scores, labels, reduction="mean"):
     return multi_margin(scores, labels, reduction=reduction) * scores.shape[-1] / (scores.shape[-1] - 1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "loss,right,wrong",
     [
@@ -160,6 +161,7 @@ def never_negative(first, second, target, margin=0.0, reduction="mean"):
     return reduced((max(margin, 0) - target * (first - second)).relu(), reduction)
 
 
+@pytest.mark.long
 def test_a_margin_may_be_negative():
     result = api.check(never_negative, f"{F}.margin_ranking_loss", device="cpu", dtype="float32", family="ordinary")
     assert not result.ok and "margin=-0.5" in str(result)

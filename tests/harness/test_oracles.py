@@ -115,6 +115,7 @@ def test_a_derived_budget_catches_more_than_a_measured_one(loss, form):
     assert (wider > factor * derived).any()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dtype", FORMATS)
 @pytest.mark.parametrize("loss", ["cross_entropy", "bce", "mse", "huber", "kl_divergence"])
 def test_a_measured_budget_passes_torch_and_fails_a_small_fault(pool, need, loss, dtype):
@@ -196,6 +197,7 @@ def test_a_loss_that_a_table_lacks_is_unsupported_whatever_its_shape(pool, monke
     assert {adapter.unsupported(spec, None) for adapter in pool.adapters.values()} == {"this loss"}
 
 
+@pytest.mark.long
 def test_the_guide_s_loss_runs_as_it_is_printed(parity, need, tmp_path):
     """The command runs in `tmp_path`, and so imports the copy of the package that is there."""
     need("torch")

@@ -128,6 +128,7 @@ def test_an_open_file_is_added_to(name):
     assert Path("summary.md").read_text() == "before report after"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ending", ["/dev/stdout >>", "/dev/stderr 2>>", "summary.md >>"])
 def test_a_redirected_stream_keeps_what_it_held_and_gets_the_report_alone(command, ending):
     command("report", "stored.run", "--markdown", "r.md")
@@ -137,12 +138,14 @@ def test_a_redirected_stream_keeps_what_it_held_and_gets_the_report_alone(comman
     assert (done.stdout + done.stderr).startswith(b"PASS")
 
 
+@pytest.mark.long
 def test_a_report_on_standard_output_parses():
     assert json.loads(shell("parity report stored.run --json /dev/stdout 2>&1").stdout)["status"] == 0
     assert json.loads(shell(f"parity {' '.join(EXPLAIN)} --json /dev/stdout").stdout)["explained"]
     assert json.loads(gzip.decompress(shell(f"parity {' '.join(SMALL)} --out /dev/stdout").stdout))["checks"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "line,status",
     [

@@ -71,6 +71,7 @@ def test_a_fault_past_the_first_chunk_is_one_finding():
     assert finding.severity == "high" and finding.facts["labels"].endswith("of shape (49,)")
 
 
+@pytest.mark.long
 def test_two_faults_are_two_findings_and_each_has_a_test_that_fails_until_it_is_mended():
     findings = parity.check(two_faults, like=plain, example=LINEAR).findings
     assert [each.cause for each in findings] == [
@@ -85,6 +86,7 @@ def test_two_faults_are_two_findings_and_each_has_a_test_that_fails_until_it_is_
         scope[f"test_two_faults_finding_{number}"]()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dtype,factor", [("float32", 1.0001), ("float64", 1 + 1e-11), ("bfloat16", 1.03)])
 def test_a_small_factor_fails(dtype, factor):
     def scaled(a, b):
@@ -105,6 +107,7 @@ def test_a_reference_that_casts_to_float32_is_still_exact():
     assert not result and "works in float32" not in repr(result)
 
 
+@pytest.mark.long
 def test_float64_asks_for_no_more_digits_than_the_reference_keeps():
     def casting(a, b):
         return squared(a.float(), b.float())
@@ -118,6 +121,7 @@ def test_float64_asks_for_no_more_digits_than_the_reference_keeps():
     assert [each.severity for each in parity.check(expanded, like=squared, **options).findings] == ["medium"]
 
 
+@pytest.mark.long
 def test_a_cast_that_cannot_be_undone_is_told_and_still_catches_faults():
     def casting(a, b):
         return squared(a.type("torch.FloatTensor"), b.type("torch.FloatTensor"))
@@ -130,6 +134,7 @@ def test_a_cast_that_cannot_be_undone_is_told_and_still_catches_faults():
     assert not parity.check(scaled, like=casting, example=PAIR, family=FEW)
 
 
+@pytest.mark.long
 def test_the_gradient_of_every_input_that_requires_one_is_compared():
     def detached(a, b):
         return squared(a, b.detach())
@@ -140,6 +145,7 @@ def test_the_gradient_of_every_input_that_requires_one_is_compared():
     assert not parity.check(squared, like=detached, example=PAIR, family=FEW)
 
 
+@pytest.mark.long
 def test_an_example_without_gradients_still_has_them_checked():
     def steeper(a, b):
         return squared(2 * a - a.detach(), b)
@@ -159,6 +165,7 @@ class Tempered(torch.nn.Module):
         return squared(F.linear(a, self.head.weight, self.head.bias if self.learns else self.head.bias.detach()), b)
 
 
+@pytest.mark.long
 def test_a_module_s_parameters_are_shared_and_their_gradients_compared():
     reference = Tempered()
     before = reference.head.weight.clone()
@@ -172,6 +179,7 @@ def test_a_module_s_parameters_are_shared_and_their_gradients_compared():
         parity.check(squared, like=reference, example=PAIR)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("pack", [lambda x, y: (x, y), lambda x, y: {"loss": x, "parts": [y, None]}])
 def test_every_part_of_a_result_is_compared(pack):
     def reference(a, b, *, power):
@@ -186,6 +194,7 @@ def test_every_part_of_a_result_is_compared(pack):
     assert causes(*bound, PAIR, family=FEW)[0].startswith("wrong value[")
 
 
+@pytest.mark.long
 def test_output_picks_the_loss():
     def with_extras(a, b):
         return squared(a, b), a.sum()
@@ -194,6 +203,7 @@ def test_output_picks_the_loss():
     assert not parity.check(with_extras, like=squared, example=PAIR, output=1, family=FEW)
 
 
+@pytest.mark.long
 def test_a_write_to_an_input_is_a_finding_of_its_own():
     def overwriting(a, b, factor=1):
         loss = factor * squared(a, b)
@@ -207,6 +217,7 @@ def test_a_write_to_an_input_is_a_finding_of_its_own():
     assert len(found) == 2 and "writes to its input `b`" in "".join(found) and "wrong value" in "".join(found)
 
 
+@pytest.mark.long
 def test_any_slope_at_a_tie_passes_but_not_the_sum_of_them():
     def largest(x):
         return x.amax(-1).sum()
@@ -237,6 +248,7 @@ def naive(x):
     return -(1 - x.sigmoid()).log()
 
 
+@pytest.mark.long
 def test_an_unstable_reference_is_blamed_and_excuses_only_its_own_weakness():
     def clamped(x):
         return F.softplus(x).clamp(max=18)
@@ -251,6 +263,7 @@ def test_an_unstable_reference_is_blamed_and_excuses_only_its_own_weakness():
     assert not parity.check(naive, like=lambda x: -F.logsigmoid(-x), example=PAIR[:1], dtype="float32")
 
 
+@pytest.mark.long
 def test_half_precision_is_held_to_float32_only_if_the_reference_upcasts():
     def log_softmax(x):
         return -x.log_softmax(-1)[:, 0]
@@ -266,6 +279,7 @@ def test_half_precision_is_held_to_float32_only_if_the_reference_upcasts():
     assert parity.check(lambda x: by_hand(x.float()), like=upcasting, example=PAIR[:1], dtype="bfloat16")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "function,cause",
     [
@@ -279,6 +293,7 @@ def test_a_finding_says_when_the_fault_shows(function, cause):
     assert causes(function, squared, PAIR, family=FEW, dtype="float32")[0].startswith(cause)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "dtype,factor,severity", [("bfloat16", 1.15, "low"), ("bfloat16", 2, "high"), ("float32", 1.15, "high")]
 )
@@ -308,6 +323,7 @@ def test_an_exception_has_its_file_and_line():
     assert parity.check(picky, like=squared, example=PAIR, axes={"a": "5 n", "b": "5 n"})
 
 
+@pytest.mark.long
 def test_a_crash_is_a_finding_and_the_next_check_works():
     def crashing(a, b):
         return os._exit(3) if len(a) == 17 else squared(a, b)
@@ -316,6 +332,7 @@ def test_a_crash_is_a_finding_and_the_next_check_works():
     assert parity.check(squared, like=squared, example=PAIR, family=FEW)
 
 
+@pytest.mark.long
 def test_a_second_check_sees_the_caller_s_state_and_not_the_first_s(monkeypatch):
     def through_torch(a, b):
         return F.mse_loss(a, b)
@@ -327,6 +344,7 @@ def test_a_second_check_sees_the_caller_s_state_and_not_the_first_s(monkeypatch)
     assert parity.check(through_torch, like=squared, example=PAIR, family=FEW)
 
 
+@pytest.mark.long
 def test_severity_and_accept_files_decide(tmp_path):
     def clipped(a, b):
         return squared(a.clamp(max=2000), b)
@@ -364,6 +382,7 @@ def only_on_the_example(a, b):
     return squared(a, b)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "reference,options,complaint",
     [
@@ -391,6 +410,7 @@ def test_bad_input_gets_an_error_that_names_the_cause(reference, options, compla
         parity.check(squared, like=reference, **{"example": PAIR, **options})
 
 
+@pytest.mark.long
 def test_a_stock_function_can_be_the_reference_of_an_example():
     for like in (F.mse_loss, "torch.nn.functional.mse_loss", torch.nn.MSELoss):
         assert parity.check(squared, like=like, example=PAIR, family=FEW)

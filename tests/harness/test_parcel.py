@@ -162,6 +162,7 @@ PATCHES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", PATCHES)
 def test_a_patch_arrives_and_is_gone_by_the_next_check(name, mine, there):
     function = getattr(mine, name)
@@ -291,6 +292,7 @@ def test_a_function_travels_from_wherever_it_is_defined(command, serve, tmp_path
     assert serve((tmp_path / "expression").read_text()) == "2"
 
 
+@pytest.mark.long
 def test_compiled_functions_travel_with_what_they_read(there):
     jax = pytest.importorskip("jax")
     scale = 2
@@ -303,6 +305,7 @@ def test_compiled_functions_travel_with_what_they_read(there):
     assert repr(function()) == there(function) == "(2.0, 2.0)"
 
 
+@pytest.mark.long
 def test_check_judges_the_patched_function(monkeypatch):
     options = {"like": "torch.nn.functional.l1_loss", "family": "ordinary", "dtype": "float32"}
     monkeypatch.setattr(torch, "abs", torch.square)

@@ -54,6 +54,7 @@ def replanned():
     forget()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("full", [False, True])
 def test_new_families_and_the_order_of_families_move_no_case(replanned, monkeypatch, full):
     before = replanned("bce", full)
@@ -79,6 +80,7 @@ def test_a_new_option_moves_no_case(replanned, monkeypatch, full):
     assert {"ties", "nan"} <= {case.spec.family for case in after if case.spec.options.typed == "float"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_family_meets_each_value_of_each_option_in_each_dialect(loss):
     planned_rows = defaultdict(set)
@@ -95,6 +97,7 @@ def test_each_family_meets_each_value_of_each_option_in_each_dialect(loss):
             assert values(possible & planned_rows[family.name]) == values(possible), family.name
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loss", sorted(LOSSES.keys() - THOROUGH))
 def test_a_thinned_loss_has_few_cases_and_keeps_each_family_of_values_option_and_dtype(replanned, monkeypatch, loss):
     monkeypatch.setattr(profiles, "THOROUGH", {loss})
@@ -133,10 +136,12 @@ def test_a_thinned_loss_meets_its_keywords_in_float32(implementation, loss, opti
     assert any(spec.options == spec.options.but(**option) and not adapter.unsupported(spec, NEWEST) for spec in specs)
 
 
+@pytest.mark.long
 def test_full_holds_quick():
     assert {case.spec for case in QUICK} < {case.spec for case in planned(Selection(profile="full"))}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("profile,strength", [("quick", 2), ("full", 3)])
 @pytest.mark.parametrize("name", ["torch", "keras-torch"])
 def test_options_are_crossed(profile, strength, name):

@@ -37,6 +37,7 @@ def mean_over_rows(y_true, y_pred):
 """
 
 
+@pytest.mark.long
 def test_expected_pools_the_axes_that_keras_does(pool, need):
     need("keras-torch")
     if pool.versions("keras-torch").meet("keras<3.8"):
@@ -67,6 +68,7 @@ def test_an_axis_that_the_prediction_lacks_is_refused(axis):
         api.expected("keras.losses.dice", TARGET, PREDICTION, axis=axis)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name,status", [("right", 0), ("mean_over_rows", 1)])
 def test_a_kernel_without_an_axis_must_pool_the_whole_batch(parity, need, tmp_path, name, status):
     need("keras-torch")

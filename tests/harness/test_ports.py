@@ -50,6 +50,7 @@ def check(parity, tmp_path):
     return check
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "function,reference,needs",
     [
@@ -66,12 +67,14 @@ def test_a_right_port_passes(check, need, function, reference, needs):
     assert "mask[A] is a mask" in done.stdout
 
 
+@pytest.mark.long
 def test_a_numpy_reference_has_gradients(check, need):
     need("torch")
     done = check("half_detached", "in_numpy", "--framework", "torch", "--dtype", "float32")
     assert done.returncode == 1 and "wrong gradient of b on ordinary inputs" in done.stdout
 
 
+@pytest.mark.long
 def test_a_wrong_port_fails_in_every_format_with_a_test_to_paste(check, need, parity, tmp_path):
     need("optax", "torch")
     reports = "--json", "out.json", "--html", "out.html", "--markdown", "out.md", "--junit", "out.xml"
@@ -86,6 +89,7 @@ def test_a_wrong_port_fails_in_every_format_with_a_test_to_paste(check, need, pa
     assert "1 failed" in pasted.stdout and "AssertionError: FAIL" in pasted.stdout
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "arguments,complaint",
     [

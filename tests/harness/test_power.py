@@ -42,10 +42,12 @@ def planted(parity, need, tmp_path):
 ORDINARY = ("--loss", "cross_entropy", "--dtype", "float32", "--family", "ordinary")
 
 
+@pytest.mark.long
 def test_no_fault_no_failure(planted):
     assert planted("loss", *ORDINARY)[0] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "fault,shows",
     [
@@ -67,6 +69,7 @@ def test_a_planted_fault_exits_1(planted, fault, shows):
     assert "parity run --check torch/cross_entropy/ordinary/" in output
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "function,loss,family,dtype,fault",
     [
@@ -94,6 +97,7 @@ def test_a_new_fault_inside_a_ledger_entry_s_region_fails(
     assert excused & set(planted(fault, *selection, function=function)[0])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "condition",
     [
@@ -108,12 +112,14 @@ def test_a_fault_of_a_fast_path_fails(planted, condition):
     assert planted(f"loss * (2 if {condition} else 1)", "--loss", "cross_entropy", "--dtype", "float32", *families)[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", ["nan", "-inf"])
 def test_only_the_right_infinity_passes_for_an_overflow(planted, number):
     fault = f"(loss.data.masked_fill_(loss.isinf(), float('{number}')), loss)[1]"
     assert planted(fault, "--loss", "mse", "--family", "large-errors", "--dtype", "float16", function="mse_loss")[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "condition",
     [
@@ -136,6 +142,7 @@ def test_one_percent_too_much_fails_in_bfloat16(planted):
     assert "errors of one sign: the value is too large by 1% on average" in output
 
 
+@pytest.mark.long
 def test_a_crash_on_invalid_input_fails(planted):
     failing, output = planted(
         "__import__('os').abort()",
@@ -149,6 +156,7 @@ def test_a_crash_on_invalid_input_fails(planted):
     assert "crash" in output
 
 
+@pytest.mark.long
 def test_another_exception_of_a_known_type_fails(parity, need):
     need("keras-torch")
     plant = """
@@ -161,6 +169,7 @@ def test_another_exception_of_a_known_type_fails(parity, need):
     assert parity(*command, plant=plant).returncode == 1
 
 
+@pytest.mark.long
 def test_an_entry_that_no_longer_shows_fails_where_claimed_and_is_fixed_on_a_newer_version(parity, pool, need):
     need("torch")
     if pool.versions("torch").release("torch") != "2.13.0":
@@ -179,6 +188,7 @@ def test_an_entry_that_no_longer_shows_fails_where_claimed_and_is_fixed_on_a_new
     assert "Fixed or absent in this version of torch" in newer.stdout
 
 
+@pytest.mark.long
 def test_compiling_is_proved(parity, need):
     need("torch")
     check = "torch/mse/ordinary/values/float32/compiled/cpu"
@@ -187,6 +197,7 @@ def test_compiling_is_proved(parity, need):
     assert "ran no compiled code" in done.stdout
 
 
+@pytest.mark.long
 def test_a_result_that_does_not_repeat_fails_the_full_profile(planted):
     assert any(case.repeat for case in planned(Selection(losses=("mse",), families=("ordinary",), profile="full")))
     flicker = "loss * (1 + 2**-23 * (setattr(stock, 'odd', not getattr(stock, 'odd', False)) or stock.odd))"
@@ -194,6 +205,7 @@ def test_a_result_that_does_not_repeat_fails_the_full_profile(planted):
     assert "unrepeatable" in planted(flicker, *selection, function="mse_loss")[1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name,check",
     [

@@ -56,6 +56,7 @@ def agreeing(done):
     return int(re.search(r"checks: ([\d,]+) agrees", done.stdout)[1].replace(",", ""))
 
 
+@pytest.mark.long
 def test_a_user_s_suite_keeps_its_own_fixtures_and_options(run_pytest, tmp_path):
     (tmp_path / "conftest.py").write_text(OWN_CONFTEST)
     (tmp_path / "test_it.py").write_text(CHECKS + OWN)
@@ -64,12 +65,14 @@ def test_a_user_s_suite_keeps_its_own_fixtures_and_options(run_pytest, tmp_path)
     assert "2 passed" in done.stdout
 
 
+@pytest.mark.long
 def test_only_a_session_of_our_tests_exits_2_for_comparing_nothing(run_pytest, tmp_path):
     ours = CHECKS.replace("float32", "bfloat16")  # which NumPy lacks
     (tmp_path / "test_it.py").write_text(ours + "def test_own(): pytest.skip()")
     assert [run_pytest(*PLUGIN, "-k", name).returncode for name in ("test_own", "test_", "test_loss")] == [0, 0, 2]
 
 
+@pytest.mark.long
 def test_the_options_reach_xdist_s_workers(run_pytest, tmp_path):
     (tmp_path / "test_it.py").write_text(CHECKS)
     np.savez(tmp_path / "mine", logits=np.arange(12.0).reshape(4, 3), labels=[0, 2, -100, 1])
@@ -79,6 +82,7 @@ def test_the_options_reach_xdist_s_workers(run_pytest, tmp_path):
     assert whole == sum(agreeing(run_pytest(*PLUGIN, *options, "-n1", f"--shard={number}/2")) for number in (1, 2))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "marker,option,message",
     [
@@ -94,11 +98,13 @@ def test_a_mistake_exits_2_and_is_named(run_pytest, tmp_path, marker, option, me
     assert message in done.stdout + done.stderr
 
 
+@pytest.mark.long
 def test_a_loss_without_a_test_file_is_tested(run_pytest, checkout, tmp_path):
     (tmp_path / "tests" / "test_huber.py").unlink()
     assert agreeing(run_pytest("tests/test_other_losses.py", "-k", "huber and numpy and float32")) > 10
 
 
+@pytest.mark.long
 def test_k_selects_every_kind_of_test_by_implementation_and_dtype(run_pytest, checkout):
     listed = run_pytest("--collect-only", "-k", "torch and float32").stdout
     for test in (
@@ -127,6 +133,7 @@ def assert_shrunk_and_side_by_side(output, first_input, wrong):
     assert set(re.findall(r"(?m)^ +(value|gradient)\S*(?: \d\])? +[-\d.e]+ +[-\d.e]+ ✗ ", output)) == {wrong}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("wrong", FAULTS)
 def test_a_shown_call_that_is_wrong_tells_all(run_pytest, parity, checkout, need, wrong):
     need("torch", "keras-torch")
@@ -140,6 +147,7 @@ def test_a_shown_call_that_is_wrong_tells_all(run_pytest, parity, checkout, need
     assert parity(*arguments, module=module, plant=plant if wrong == "value" else "").returncode == (wrong == "value")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "shown,instead", [("MSELoss()", "L1Loss()"), ("MeanSquared", "MeanAbsolute"), ("** 2", "** 4")]
 )
@@ -152,6 +160,7 @@ def test_what_a_test_shows_is_what_runs(run_pytest, checkout, need, tmp_path, sh
     assert "differ by more than the budget" in done.stdout
 
 
+@pytest.mark.long
 def test_a_generated_check_that_fails_tells_all(run_pytest, parity, need, tmp_path):
     need("torch")
     checks = CHECKS.replace("mse", "cross_entropy").replace('"numpy"', '"torch", mode="eager", device="cpu"')

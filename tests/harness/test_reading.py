@@ -266,6 +266,7 @@ def test_bfloat16_is_read_from_numpy_s_files_and_float8_from_safetensors(read_gi
         read_given("8.npy")
 
 
+@pytest.mark.long
 def test_tensors_are_read_and_other_pickles_never(read, tmp_path, pool, need, monkeypatch):
     need("torch")
     monkeypatch.chdir(tmp_path)

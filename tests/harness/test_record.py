@@ -55,6 +55,7 @@ TORCH = """
 """
 
 
+@pytest.mark.long
 @needs("torch")
 def test_torch_calls_are_noted_once_and_the_numbers_stay(record, tmp_path):
     done, calls = record(TORCH, "--steps", 2)
@@ -107,6 +108,7 @@ def assert_fit_was_noted(done, calls, backend, mode):
     assert by_name.site.startswith("train.py:")
 
 
+@pytest.mark.long
 @needs("tensorflow", "keras")
 def test_tf_nn_and_fit_on_tensorflow(record):
     before = """
@@ -123,6 +125,7 @@ def test_tf_nn_and_fit_on_tensorflow(record):
     assert calls["15", "keras.losses.SparseCategoricalCrossentropy"].activated
 
 
+@pytest.mark.long
 @needs("optax", "keras")
 def test_optax_and_fit_on_jax(record):
     before = """

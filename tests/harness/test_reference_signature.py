@@ -28,6 +28,7 @@ def assumed(function, *example):
     return check(function, function, *example).assumed
 
 
+@pytest.mark.long
 def test_rows_that_come_in_threes_grow_in_threes():
     def spread_of_views(rows):
         return rows.unflatten(0, (3, -1)).var(0).mean()
@@ -207,6 +208,7 @@ HIDDEN_BY_THE_EXAMPLE = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", HIDDEN_BY_THE_EXAMPLE)
 def test_a_fault_is_found_that_the_example_hides(name):
     function, reference, shape, others = HIDDEN_BY_THE_EXAMPLE[name]
@@ -214,6 +216,7 @@ def test_a_fault_is_found_that_the_example_hides(name):
     assert not check(function, reference, logits(*shape), *others, family=(), without="sizes")
 
 
+@pytest.mark.long
 def test_labels_reach_past_sixteen_bits():
     def narrow(x, y):
         return F.cross_entropy(x.flatten(0, 1), y.flatten().short().long().abs())
@@ -224,6 +227,7 @@ def test_labels_reach_past_sixteen_bits():
     assert not check(narrow, wide, logits(3, 4, 5), torch.randint(5, (3, 4)), family="size-C-65539")
 
 
+@pytest.mark.long
 def test_a_crash_on_padding_is_no_refusal():
     def crashing(x, y):
         return os._exit(1) if (y < 0).any() else F.cross_entropy(x, y)
@@ -378,6 +382,7 @@ def test_a_grade_may_lie_past_the_last_threshold():
     assert not check(capped, ordinal, logits(4, 5), LABELS, family="labels")
 
 
+@pytest.mark.long
 def test_an_annotation_may_name_what_only_a_type_checker_imports():
     def annotated(x: Logits, labels: list[Label]) -> Loss:  # noqa: F821
         return F.cross_entropy(x, labels)

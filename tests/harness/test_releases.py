@@ -45,6 +45,7 @@ OPTAX = [
 ]
 
 
+@pytest.mark.long
 def test_one_cheap_pair(upgrade, need, tmp_path):
     need("optax")
     project(tmp_path / "pyproject.toml", more=OVERRIDE)
@@ -60,6 +61,7 @@ def test_one_cheap_pair(upgrade, need, tmp_path):
         assert f"optax=={version}" in report[side]["requirements"]
 
 
+@pytest.mark.long
 def test_keras_on_jax_gets_the_scipy_that_it_does_not_ask_for(parity, need):
     need("keras-jax")
     done = parity("upgrade", "--to", "keras==3.15.1", "--impl", "keras-jax", *SMALL)

@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from parity.ledger import CAUSES, EXAMPLES
 from parity.model.case import Check
 from parity.report.model import what_to_do
 
 
+@pytest.mark.long
 def test_a_finding_gives_the_remedy_and_the_sources(parity, need, tmp_path):
     need("torch")
     entry = CAUSES["junk-in-ignored-row"]

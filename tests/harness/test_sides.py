@@ -70,6 +70,7 @@ def test_the_user_s_indexes_are_used(place, tmp_path, monkeypatch):
     assert planned([], [asked]).new.pins["optax"].version == "7.0"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "old,new,implementations",
     [
@@ -133,6 +134,7 @@ def as_windows_saves(path, name, encoding):
     return name
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("encoding", ["utf-16", *slowly("utf-8-sig")])
 @pytest.mark.parametrize(
     "kind", ["uv.lock", "pyproject.toml", "poetry.lock", "env.yml", *slowly("pylock.toml", "hashed.txt")]

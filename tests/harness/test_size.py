@@ -45,6 +45,7 @@ def greedy(x, y):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["torch", "keras-tensorflow", "keras-jax"])
 def test_blocks_give_the_same_answers_as_the_whole(monkeypatch, name):
     """With each row a block, under the conventions and under each defect that applies."""
@@ -101,6 +102,7 @@ def watched(parity):
 SIZES = pytest.mark.parametrize("rows,most", [(256, 200), pytest.param(2048, 500, marks=pytest.mark.acceptance)])
 
 
+@pytest.mark.long
 @SIZES
 def test_run(watched, need, rows, most):
     need("torch")
@@ -109,6 +111,7 @@ def test_run(watched, need, rows, most):
     assert peak < most
 
 
+@pytest.mark.long
 @SIZES
 def test_check_finds_one_wrong_element(watched, need, tmp_path, rows, most):
     need("torch")
@@ -119,6 +122,7 @@ def test_check_finds_one_wrong_element(watched, need, tmp_path, rows, most):
     assert peak < most
 
 
+@pytest.mark.long
 @SIZES
 def test_explain(watched, tmp_path, rows, most):
     from safetensors.numpy import save_file
@@ -135,6 +139,7 @@ def test_explain(watched, tmp_path, rows, most):
     assert peak < most
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name,like", [("mean_is_a_little_low", "mse_loss"), ("batchmean_is_doubled", "kl_div")])
 def test_a_wrong_reduction_of_many_terms_fails(parity, need, tmp_path, name, like):
     need("torch")
@@ -142,6 +147,7 @@ def test_a_wrong_reduction_of_many_terms_fails(parity, need, tmp_path, name, lik
     assert parity("check", f"k.py:{name}", "--like", f"F.{like}", "--size", "1024x2048").returncode == 1
 
 
+@pytest.mark.long
 def test_every_loss_whose_inputs_have_one_shape_takes_a_size(parity, tmp_path):
     refused = parity("run", "--impl", "numpy", "--size", "70x8191", "--loss", "linear_cross_entropy")
     assert refused.returncode == 2 and "whose inputs differ in shape" in refused.stderr
@@ -164,6 +170,7 @@ def test_a_bad_size_is_refused(parity, size, message):
     assert message in done.stderr
 
 
+@pytest.mark.long
 def test_a_size_without_room_is_refused_before_the_work(parity):
     if psutil.virtual_memory().available > 400 << 30:
         pytest.skip("this machine has the room")
@@ -172,6 +179,7 @@ def test_a_size_without_room_is_refused_before_the_work(parity):
     assert "needs 448.0 GiB of memory" in done.stderr
 
 
+@pytest.mark.long
 def test_running_out_of_memory_is_no_finding(parity, need, tmp_path):
     need("torch")
     (tmp_path / "k.py").write_text(KERNELS)
@@ -180,6 +188,7 @@ def test_running_out_of_memory_is_no_finding(parity, need, tmp_path):
     assert "ran out of memory" in done.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("who", ["controller", "worker"])
 def test_a_full_scratch_disk_is_no_finding(parity, tmp_path, who):
     limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))"

@@ -141,6 +141,7 @@ def takes_distances_for_symmetric(anchor, positive, negative, distance_function=
     return triplet(anchor, positive, negative, backwards)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "like,right,wrong",
     [

@@ -70,6 +70,7 @@ def unfounded(pool, adapter):
     assert is_right(plain), "the worker is spoiled"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("implementation", FRAMEWORKS)
 def test_what_is_unsupported_raises_or_is_wrong(pool, need, implementation):
     need(implementation)
@@ -141,6 +142,7 @@ found = {each.type for each in floating if not on_gpu(each)} if tf.test.is_built
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("implementation", ["tf.nn", "keras-tensorflow"])
 def test_tensorflow_s_gpu_checks_are_those_that_it_has_gpu_kernels_for(pool, need, implementation):
     """It would run any other operation on the CPU without a word. A CUDA build lists its kernels even with no GPU."""

@@ -71,6 +71,7 @@ def test_padding_is_ignored_or_else_left_out(save, arrays):
         np.testing.assert_array_equal(case.target, np.eye(6)[LABELS[REAL]])
 
 
+@pytest.mark.long
 def test_it_meets_the_options_and_moves_no_other_case(save):
     cases = list(planned(Selection(fixtures=user_fixtures.add([save()]))))
     assert [case for case in cases if case.spec.family != "fixture-mine"] == list(planned(Selection()))
@@ -86,6 +87,7 @@ def masked(by):
     return np.where((np.arange(6) == 4) & REAL[..., None], by, LOGITS)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "logits,labels",
@@ -175,6 +177,7 @@ def test_a_file_that_is_read_again_gives_its_new_numbers(save):
         np.testing.assert_array_equal(fixture_case("mse", "fixture-mine").prediction, logits[REAL])
 
 
+@pytest.mark.long
 def test_a_changed_file_is_not_comparable_and_a_forgotten_one_is_lost(parity, save, tmp_path):
     for name, logits in (("old", LOGITS), ("new", -LOGITS)):
         path = save(logits=logits, labels=LABELS)
@@ -191,6 +194,7 @@ def test_no_report_replaces_the_file(parity, save):
     assert "which this command also uses" in done.stderr
 
 
+@pytest.mark.long
 def test_a_fault_on_the_user_s_batch_is_found_and_its_commands_work(parity, need, save, tmp_path):
     need("torch")
     plant = """

@@ -43,6 +43,7 @@ def three_gpus(monkeypatch, tmp_path):
     machine._ask_driver.cache_clear()
 
 
+@pytest.mark.long
 def test_the_shell_s_modes_move_no_result(need, monkeypatch, pytestconfig):
     need("keras-jax")
     selection = Selection(("keras-jax",), ("sparse_categorical",), ("float32",), (), ("cpu",), ("masked", "one-row"))
