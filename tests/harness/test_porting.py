@@ -40,6 +40,11 @@ def test_each_word_and_filter_narrows_a_search():
     assert "float16-count-overflows" in names(losses=("l1",)) - names(dtypes=("float32",))
 
 
+def test_an_argument_finds_the_entries_about_it():
+    assert "junk-in-ignored-row" in names(words=("ignore_index",))
+    assert "mean-over-weights" in names(words=("class_weight",))
+
+
 def test_versions_come_from_metadata_alone(parity, bare):
     python, site = bare
     (site / "keras-3.15.1.dist-info").mkdir()

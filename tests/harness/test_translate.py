@@ -10,9 +10,14 @@ from pathlib import Path
 import pytest
 
 from parity import ParityError, translate
+from parity.model.versions import NEWEST
 from parity.tools.translate import translation
 from parity.tools.translate.formulas import FORMULAS
+from parity.tools.translate.meaning import meaning_of
+from parity.tools.translate.parsing import parse
 from parity.tools.translate.signatures import CALLS, SIGNATURES
+from parity.tools.translate.verifying import cases_of, verify
+from parity.tools.translate.writer import Writer
 
 WITH_OPTIONS = (Path(__file__).parent / "data" / "calls-to-translate.txt").read_text("utf-8").splitlines()
 IMPLEMENTATIONS = {"torch": "torch", "keras": "keras-torch", "optax": "optax"}
@@ -28,6 +33,7 @@ def code(call, to="optax", **options):
         [
             "torch.nn.functional.cross_entropy(input=x, target=y, weight=w, reduction='sum')",
             "loss = F.cross_entropy(x, y, w, None, -100, None, 'sum')",
+            "return F.cross_entropy(x, y, w, reduction='sum')",
             "nn.CrossEntropyLoss(w, size_average=False)(x, y)",
             "CrossEntropyLoss(weight=w, reduction='sum')(x, target=y)",
         ],
@@ -64,7 +70,11 @@ def test_nothing_is_evaluated_and_the_output_is_python(tmp_path):
         ("nn.MSELoss(reduction=how)", "keras", "depends on reduction"),
         ("nn.MSELoss(reduction='batchmean')", "keras", "has no reduction"),
         ("F.mse_loss(x)", "keras", "missing a required argument: 'target'"),
-        ("F.mse_loss(x, y) * 2", "keras", "as one call"),
+        ("(x - y) ** 2", "keras", "as one call"),
+        ("1 - F.cosine_similarity(x, y).mean()", "keras", "translate 'F.cosine_similarity(x, y).mean()' alone"),
+        ("nn.MSELoss().to(device)", "keras", "translate 'nn.MSELoss()' alone"),
+        ("optax.l2_loss(x, y).sum(-1).mean()", "torch", "translate 'optax.l2_loss(x, y)' alone"),
+        ("optax.softmax_cross_entropy(x, optax.smooth_labels(y, 0.1), axis=1)", "torch", "the same `axis`"),
         ("F.mse_loss(x, y", "keras", "as Python"),
         ("F.cross_entropy(x, y, label_smoothing=2)", "keras", "out of its range"),
         ("F.cross_entropy(x, y, ignore_index='pad')", "keras", "must be a whole number"),
@@ -100,6 +110,31 @@ def test_the_users_names_do_not_clash_with_the_translations(verified):
     result = verified("F.cross_entropy(ops, kept, weight=terms, label_smoothing=classes)")
     assert result.verified and not result.differences
     assert "Set `logits` to what `ops` gives" in str(result) and "with classes = 0.1" in " ".join(result.findings)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "keras.losses.MeanSquaredError()",
+        "keras.losses.MeanSquaredError(reduction='sum')",
+        "keras.losses.Huber()(y, x, w)",
+        "keras.losses.SparseCategoricalCrossentropy(True)",
+    ],
+)
+def test_a_last_axis_of_1_is_fitted_as_keras_does(verified, monkeypatch, call):
+    assert verified(call, "torch").verified
+    monkeypatch.setattr(Writer, "_fit_target", lambda writer: None)
+    assert not verified(call, "torch").verified
+
+
+def test_a_beta_by_name_may_be_0(pool, need):
+    need("torch", "keras-torch")
+    meaning = meaning_of(parse("F.smooth_l1_loss(x, y, beta=beta)"), "torch", False)
+    writer = Writer(meaning, "keras", NEWEST)
+    written = writer.finished(FORMULAS[meaning.loss](writer))
+    at_0 = meaning_of(parse("F.smooth_l1_loss(x, y, beta=0)"), "torch", False)
+    at_0.symbols |= {role: each._replace(tried=0) for role, each in meaning.symbols.items() if each.tried}
+    assert verify(pool, at_0, cases_of(at_0)[:1], written, "keras-torch").holds
 
 
 def test_what_still_differs_is_named_with_its_cause(verified):

@@ -24,6 +24,14 @@ from ..check import stock
 ENTRIES = CONVENTIONS + DEFECTS
 _PROBED = ("ordinary", "zeros", "saturated", "extreme", "certain", "masked", "plus-inf", "nan", "offset+1e4", "no-rows")
 _PROBED_LARGE, _FEW = ("wide-2051", "tall-70001"), 200  # for an example of more elements than that
+# Arguments of the frameworks, and the ledger's words for them.
+_ARGUMENTS = {
+    "ignore_index": "ignor",
+    "ignore_class": "ignor",
+    "label_smoothing": "smoothing",
+    "from_logits": "logits",
+    "class_weight": "weight",
+}
 _built = lru_cache(4096)(build)
 
 
@@ -69,7 +77,7 @@ def _plain(text: str) -> str:
 
 def _says(entry: Cause, word: str) -> bool:
     said = [entry.name, entry.kind.value, entry.summary, entry.advice, entry.example.loss, *entry.implementations]
-    return _plain(word) in _plain("\n".join(said))
+    return _plain(_ARGUMENTS.get(word, word)) in _plain("\n".join(said))
 
 
 def _has_word(entry: Cause, word: str, implementations: list[str]) -> bool:

@@ -58,6 +58,8 @@ def huber(code: Writer) -> str:
         loss = code.keras_loss("huber", code.y, code.x, delta=delta)
     else:
         loss = code.reduced(written("optax.huber_loss", (code.x, code.y), those_set(delta=delta)))
+    if is_smooth_l1 and option in code.meaning.symbols:
+        return f"({loss}) / {delta} if {delta} else ({l1(code)})"
     return f"({loss}) / {delta}" if is_smooth_l1 and delta else loss
 
 

@@ -16,12 +16,13 @@ from ...losses.loss import Per
 from ...model.case import Options, Spec, has_labels
 from ..check import stock
 from .parsing import Arguments, Parsed, dotted, smoothing_of
-from .signatures import SIGNATURES
+from .signatures import CALLS, SIGNATURES
 
 RESERVED = frozenset({"torch", "F", "keras", "ops", "jax", "jnp", "optax", "math", "len", "range", "tuple", "float"})
 _WEIGHTS = {"weight": "weight", "sample_weight": "weight", "pos_weight": "pos_weight"}
 _SHARED = {"ignore_index": "ignore", "ignore_class": "ignore", "label_smoothing": "smoothing"}
 _FORMS = ("from_logits", "log_input", "logits_time_major", "apply_sigmoid")  # these say what the prediction is
+_FITTING_FUNCTIONS = ("mse", "msle", "l1", "mape", "huber", "log_cosh")
 _WHOLE = ("ignore", "blank")
 _TORCH_REDUCTIONS = {"none": "none", "sum": "sum", "mean": "mean"}
 _KERAS_REDUCTIONS = _TORCH_REDUCTIONS | {
@@ -58,6 +59,17 @@ class Meaning:
     @property
     def labelled(self) -> bool:
         return has_labels(self.loss, self.options)
+
+    @property
+    def fits_target(self) -> bool:
+        """Whether Keras adds or drops a last axis of 1 so that the target fits, as (N,) does (N,1)."""
+        if self.framework != "keras":
+            return False
+        if self.labelled:
+            return self.axis == -1
+        if self.name in CALLS:
+            return LOSSES[self.loss].per is Per.ELEMENT or bool(LOSSES[self.loss].pools)
+        return self.loss in _FITTING_FUNCTIONS
 
     def code(self, name: str) -> str:
         """For an input or option. Empty if the call has none, or it is None."""
@@ -113,8 +125,7 @@ class _Reader:
             node, wrapper = self.unread.pop(parameter, None), "{}"
             is_smoothable = role == "target" and meaning.framework == "optax" and "smoothing" in loss.options
             if node and is_smoothable and loss.over_classes and (parts := smoothing_of(node)):
-                node, amount = parts
-                wrapper = f"optax.smooth_labels({{}}, {self._number('smoothing', 'alpha', amount)!r})"
+                node, wrapper = parts["labels"], self._smoothing(parts)
             meaning.symbols[role] = self._symbol(node, self._usual_name(role))
             self.passed[parameter] = wrapper.format(role)
         for parameter, role in _WEIGHTS.items():
@@ -127,6 +138,16 @@ class _Reader:
         weights = "row" if meaning.framework == "keras" else "element" if loss.per is Per.ELEMENT else "class"
         weights = weights if "weight" in meaning.symbols else "none"
         meaning.options = meaning.options.but(weights=weights, pos_weight="pos_weight" in meaning.symbols)
+
+    def _smoothing(self, given: dict[str, ast.expr]) -> str:
+        """The call of `smooth_labels`, with a gap for the labels. It has an axis of its own."""
+        own, of_loss = (_literal(each["axis"]) if "axis" in each else -1 for each in (given, self.parsed.given))
+        if own != of_loss:
+            raise ParityError(
+                "smooth_labels counts the classes along another axis than the loss does: give both the same `axis`"
+            )
+        amount = self._number("smoothing", "alpha", given["alpha"])
+        return written("optax.smooth_labels", ("{}", repr(amount)), {} if own == -1 else {"axis": repr(own)})
 
     def _usual_name(self, role: str) -> str:
         if role == "prediction":

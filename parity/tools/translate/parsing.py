@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import suppress
 from inspect import Signature
 from typing import NamedTuple
 
@@ -59,6 +60,8 @@ def parse(text: str) -> Parsed:
         calls.insert(0, node)
         node = node.func
     if not (typed := dotted(node)):
+        if inner := _loss_within(node):
+            raise ParityError(f"translate {inner!r} alone, and then do to `loss` what the rest of the text does")
         raise ParityError(f"cannot read {text!r} as one call of a stock loss, such as {EXAMPLE}")
     name = _full_name(typed)
     if name not in SIGNATURES:
@@ -81,23 +84,36 @@ def dotted(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def smoothing_of(node: ast.expr) -> tuple[ast.expr, ast.expr] | None:
-    """The labels and the amount, if it calls optax's `smooth_labels` on just those."""
+def smoothing_of(node: ast.expr) -> dict[str, ast.expr] | None:
+    """The arguments, if it calls optax's `smooth_labels`."""
     if not (isinstance(node, ast.Call) and re.fullmatch(r"(optax\.)?(losses\.)?smooth_labels", dotted(node.func))):
         return None
-    given = _bound("optax.smooth_labels", signature("labels, alpha"), node).given
-    return given["labels"], given["alpha"]
+    return _bound("optax.smooth_labels", signature("labels, alpha, *, axis=-1"), node).given
 
 
 def _expression(text: str) -> ast.expr:
-    """An assignment counts as its right side."""
+    """An assignment counts as its right side, and a `return` as its value."""
     try:
         statements = ast.parse(text.strip()).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ParityError(f"cannot read {text!r} as Python: {getattr(error, 'msg', error)}") from None
-    if len(statements) != 1 or not isinstance(statements[0], ast.Expr | ast.Assign):
-        raise ParityError(f"give one call of a stock loss, such as {EXAMPLE}")
-    return statements[0].value
+    match statements:
+        case [ast.Expr(value=value) | ast.Assign(value=value) | ast.Return(value=ast.expr() as value)]:
+            return value
+    raise ParityError(f"give one call of a stock loss, such as {EXAMPLE}")
+
+
+def _loss_within(node: ast.expr) -> str:
+    """The first call of a stock loss in a longer expression, with any mean or sum of it. Empty if there is none."""
+    for part in ast.walk(node):
+        if isinstance(part, ast.Call):
+            with suppress(ParityError):
+                function = _without_reduction(part)[0]
+                while isinstance(function, ast.Call):
+                    function = function.func
+                if _full_name(dotted(function)) in SIGNATURES:
+                    return ast.unparse(part)
+    return ""
 
 
 def _without_reduction(node: ast.expr) -> tuple[ast.expr, str]:

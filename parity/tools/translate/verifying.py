@@ -77,7 +77,7 @@ def cases_of(meaning: Meaning) -> list[Case]:
     families = dict.fromkeys([ORDINARY, *hard, *_FURTHER])
     first, *others = _layouts(meaning)
     wanted = [(family, options) for options in _variants(meaning, first) for family in families]
-    wanted += [(ORDINARY, options) for options in others]
+    wanted += [(ORDINARY, options) for options in (*others, *_with_spare_axis(meaning, first))]
     specs = (Spec(meaning.loss, family, options, DTYPE) for family, options in wanted)
     return [
         meaning.adapter.supplied(build(spec)) for spec in specs if takes(spec.family, spec.loss, spec.options, DTYPE)
@@ -100,6 +100,19 @@ def _layouts(meaning: Meaning) -> list[Options]:
     has_short_rows = loss.per is Per.ELEMENT and axis == -1
     found = (options.but(layout=layout) for layout in (*_LAYOUTS[axis], *("single", "vector") * has_short_rows))
     return [each for each in found if not (each.layout == "vector" and each.weights == "row")]
+
+
+def _with_spare_axis(meaning: Meaning, options: Options) -> Iterator[Options]:
+    """Arrays with a last axis of 1, which Keras fits to the others. Older releases cannot also ignore a label."""
+    if options.ignore is not None or meaning.axis != -1 or LOSSES[meaning.loss].pools or LOSSES[meaning.loss].axes:
+        return
+    if options.weights == "row" and options.reduction != "none":
+        yield options.but(weights="column")
+    if meaning.fits_target and meaning.labelled:
+        yield options.but(column=True)
+    elif meaning.fits_target:
+        layouts = ("single", "singles") if options.weights == "none" else ("single",)
+        yield from (options.but(layout=layout, column=True) for layout in layouts)
 
 
 def _variants(meaning: Meaning, options: Options) -> Iterator[Options]:

@@ -33,6 +33,15 @@ class Writer:
         self.from_keras = meaning.framework == "keras"
         self._lines: list[str] = []
         self._names = {symbol.name for symbol in meaning.symbols.values()}
+        if meaning.fits_target:
+            self._fit_target()
+
+    def _fit_target(self) -> None:
+        """As Keras does. Elsewhere (N,) against (N,1) is an error, or is broadcast to (N,N) and gives another loss."""
+        meaning, x, y = self.meaning, self.x, self.y
+        if self.averages_rows or (LOSSES[meaning.loss].pools and meaning.axis is not None):
+            self.x = x = self.let("rows", f"{x}.reshape({y}.shape) if {x}.ndim == 1 or {x}.ndim > {y}.ndim > 1 else {x}")
+        self.y = self.let("fitted", f"{y}.reshape({x}.shape{'[:-1]' * meaning.labelled})")
 
     def let(self, name: str, code: str) -> str:
         """Gives the code a name that is none of the user's."""
@@ -111,6 +120,9 @@ class Writer:
             terms = f"({terms} * {weight})"
         if self.averages_rows:
             terms = ops.reduce("mean", terms, self.meaning.axis)
+        if weight and kind == "row":  # Keras drops a last axis of 1 from the weights too
+            terms = self.let("by_row", terms)
+            weight = self.let("row_weight", f"{weight}.squeeze(-1) if {weight}.ndim > {terms}.ndim > 0 else {weight}")
         if weight and kind != "element" and not is_weighted:
             terms = f"({terms} * {weight})"
         if kept:
