@@ -129,7 +129,7 @@ def _notes(meaning: Meaning, to: str) -> Iterator[str]:
         yield f"As in the original, `{x}` has its {'rows' if meaning.options.form == 'logits' else 'frames'} first."
         yield f"`{y}` has a padded row for each sequence, and any lengths are arrays."
     elif y and not meaning.labelled:
-        yield f"`{x}` and `{y}` must have the same shape{", but for a last axis of 1" * meaning.fits_target}."
+        yield f"`{x}` and `{y}` must have the same shape{', but for a last axis of 1' * meaning.fits_target}."
     if meaning.options.weights == "row":
         yield f"`{weight}` must have the shape of the unreduced loss, but for a last axis of 1."
     if meaning.loss == "binary_focal" and meaning.options.get("alpha") and meaning.values.get("balanced") is False:

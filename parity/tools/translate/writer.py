@@ -40,7 +40,9 @@ class Writer:
         """As Keras does. Elsewhere (N,) against (N,1) is an error, or is broadcast to (N,N) and gives another loss."""
         meaning, x, y = self.meaning, self.x, self.y
         if self.averages_rows or (LOSSES[meaning.loss].pools and meaning.axis is not None):
-            self.x = x = self.let("rows", f"{x}.reshape({y}.shape) if {x}.ndim == 1 or {x}.ndim > {y}.ndim > 1 else {x}")
+            self.x = x = self.let(
+                "rows", f"{x}.reshape({y}.shape) if {x}.ndim == 1 or {x}.ndim > {y}.ndim > 1 else {x}"
+            )
         self.y = self.let("fitted", f"{y}.reshape({x}.shape{'[:-1]' * meaning.labelled})")
 
     def let(self, name: str, code: str) -> str:
