@@ -40,7 +40,9 @@ def show(report: Report, verbose: bool = False) -> None:
     if unchanged := len(report.losses) - len(losses):
         notes.insert(0, Text(f"Losses with no change to show: {unchanged}. --verbose lists them."))
     if len(shown) < len(loud):
-        notes.insert(0, Text(f"... and {len(loud) - len(shown)} more findings, which --verbose and --html list"))
+        blocking = sum(map(report.blocks, loud)) - sum(map(report.blocks, shown))
+        more = f"{len(loud) - len(shown)} more findings" + f" ({blocking} blocking)" * bool(blocking)
+        notes.insert(0, Text(f"... and {more}, which --verbose and --html list"))
     findings = list(_at_length(shown, report))
     room = max(SCREEN - _height([headline, *matrix, *notes]), LEAST_ROOM)
     if is_abridged and len(shown) > 1 and _height(findings) > room:

@@ -27,6 +27,7 @@ class Acceptance(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=Tr
     kind: str = ""
     pinned: dict[str, str] = {}  # by id, what each check may do
     cause: str = ""  # of the ledger; a change that it accounts for needs no pin
+    ends: bool = False  # the change is that the cause no longer holds
     beside: tuple[str, ...] = ()  # further causes that such a change may have, but not alone
     losses: tuple[str, ...] = ()  # in which the cause is accepted; all if there are none
     severity: Severity = "high"  # up to which it is
@@ -40,8 +41,8 @@ class Acceptance(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=Tr
             raise ValueError("the reason is empty")
         if not (self.checks or self.finding or self.pinned or self.cause):
             raise ValueError("it needs `cause`, `pinned`, `checks` or `finding`")
-        if (self.beside or self.losses or self.severity != "high") and not self.cause:
-            raise ValueError("`beside`, `losses` and `severity` go with `cause`")
+        if (self.ends or self.beside or self.losses or self.severity != "high") and not self.cause:
+            raise ValueError("`ends`, `beside`, `losses` and `severity` go with `cause`")
         if self.kind and self.kind not in BLOCKING:
             raise ValueError(f"`kind` must be one of {', '.join(BLOCKING)}")
         for pin in self.pinned.values():
@@ -60,9 +61,11 @@ class Acceptance(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=Tr
 
     def _has_cause_of(self, finding: Finding, check: str, new: Result | None) -> bool:
         causes = _vouched_for(finding, check, new)
+        if self.cause not in causes or self.ends != _has_ended(self.cause, new):
+            return False
         has_loss = not self.losses or Check.from_id(check).spec.loss in self.losses
         is_no_worse = rank(finding.rating(check).severity) >= rank(self.severity)
-        return self.cause in causes and set(causes) <= {self.cause, *self.beside} and has_loss and is_no_worse
+        return set(causes) <= {self.cause, *self.beside} and has_loss and is_no_worse
 
     def __str__(self) -> str:
         pinned = f"{len(self.pinned):,} pinned, from {next(iter(self.pinned), '')}"
@@ -74,6 +77,11 @@ def _vouched_for(finding: Finding, check: str, new: Result | None) -> tuple[str,
     if new is None or new.verdict not in (*RIGHT, "known_defect"):
         return ()
     return finding.rating(check).change.catalogued
+
+
+def _has_ended(cause: str, new: Result | None) -> bool:
+    """A cause that begins and one that ends are opposite changes, and to accept one is not to accept the other."""
+    return new is None or cause not in (*new.conventions, *new.defects)
 
 
 class Acceptor:
@@ -167,11 +175,16 @@ def _entry(finding: Finding, new: Mapping[str, Result], reason: str) -> str:
     lines = ["", f"# {summary}", "[[accept]]", f"reason = {_quoted(reason)}"]
     checks = sorted(check for check in finding.checks if finding.kind_of(check) != "fixed")
     causes = {check: _vouched_for(finding, check, new.get(check)) for check in checks}
-    if names := {name for each in causes.values() if finding.cause in each for name in each}:
-        beside = sorted(names - {finding.cause})
-        lines += [f"cause = {_quoted(finding.cause)}", *[f"beside = {_listed(beside)}"] * bool(beside)]
-        lines += [f"losses = {_listed(finding.losses)}", f'severity = "{finding.severity}"']
-    if pinned := [check for check in checks if finding.cause not in causes[check]]:
+    causes = {check: names for check, names in causes.items() if finding.cause in names}
+    ends = all(_has_ended(finding.cause, new[check]) for check in causes)
+    causes = {check: names for check, names in causes.items() if _has_ended(finding.cause, new[check]) == ends}
+    if causes:
+        beside = sorted({name for names in causes.values() for name in names} - {finding.cause})
+        losses = sorted({Check.from_id(check).spec.loss for check in causes})
+        lines += [f"cause = {_quoted(finding.cause)}", *["ends = true"] * ends]
+        lines += [f"beside = {_listed(beside)}"] * bool(beside)
+        lines += [f"losses = {_listed(losses)}", f'severity = "{finding.severity}"']
+    if pinned := [check for check in checks if check not in causes]:
         lines += ["[accept.pinned]", *(f"{_quoted(check)} = {_quoted(pins.pin(new.get(check)))}" for check in pinned)]
     return "\n".join([*lines, ""])
 

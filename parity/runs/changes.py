@@ -14,6 +14,7 @@ BLOCKING: tuple[Kind, ...] = ("regressed", "changed", "lost", "fails")
 # The kinds that need no attention.
 QUIET: tuple[FindingKind, ...] = ("known_defect", "inherited", "by_design", "drifted", "gained")
 LEANING = "errors of one sign"
+WRONG_NUMBERS, OTHERWISE_WRONG = "wrong numbers", "wrong in another way"
 
 
 class Change(NamedTuple):
@@ -22,6 +23,7 @@ class Change(NamedTuple):
     catalogued: tuple[str, ...] = ()  # the names of the catalogue's causes that account for it, if any do
     specific: bool = False  # the cause says what changed, so its checks are one finding however they differ
     notable: bool = False  # worth showing, though its kind needs no attention
+    formerly: str = ""  # the cause in the words of release 0.2.0, which accept files may quote
 
 
 class Rating(NamedTuple):
@@ -59,15 +61,26 @@ def classify(old: Result | None, new: Result | None) -> Change | None:
     if old.seen != new.seen or _misplaced(old) != _misplaced(new) or not _same_numbers(old, new):
         if old.seen == new.seen and old.verdict in WRONG and newly_wrong(old.wrong, new.wrong):
             # Say the value, beside a wrong gradient. A defect that both sides have does not account for that.
-            return _of_wrong("regressed", new)._replace(catalogued=_only_in(new, old))
+            return _with_same_types(_of_wrong("regressed", new), new)._replace(catalogued=_only_in(new, old))
         if _is_partly_fixed(old, new):
             return caused_by("fixed", _only_in(old, new))
-        return _what_changed(old, new)
+        return _what_changed(old, new)._replace(formerly=_differing_causes(old, new) or OTHERWISE_WRONG)
     return ROUNDING
 
 
 def _of_wrong(kind: Kind, wrong: Result) -> Change:
     return caused_by(kind, wrong.defects) if wrong.verdict == "known_defect" else Change(kind, symptom(wrong))
+
+
+def _with_same_types(change: Change, new: Result) -> Change:
+    """A dtype that was just as wrong before is not what changed."""
+    if new.verdict == "fails" and new.problem_kind == "dtype":
+        return change._replace(cause=WRONG_NUMBERS, formerly=change.cause)
+    return change
+
+
+def _differing_causes(old: Result, new: Result) -> str:
+    return ", ".join(sorted(set(old.conventions + old.defects) ^ set(new.conventions + new.defects)))
 
 
 def _only_in(result: Result, other: Result) -> tuple[str, ...]:
@@ -113,7 +126,7 @@ def symptom(result: Result) -> str:
     if error:
         words = error if error in BREAKDOWNS else f"raises {error}"
     elif problem is None:
-        words = "wrong numbers"
+        words = WRONG_NUMBERS
     elif problem.kind in ("shape", "dtype"):
         words = f"wrong {problem.output} {problem.kind}"
     else:
@@ -159,8 +172,9 @@ def _what_changed(old: Result, new: Result) -> Change:
         return Change("changed", f"the result's dtype is now {dtype}", _causes_between(old, new), specific=True)
     if new.verdict == "fails" and old.verdict == "known_defect":
         return Change("changed", f"{symptom(new)}, where there was only a known defect")
-    if names := set(old.conventions + old.defects) ^ set(new.conventions + new.defects):
-        return Change("changed", ", ".join(sorted(names)), _causes_between(old, new))
+    if names := _differing_causes(old, new):
+        return Change("changed", names, _causes_between(old, new))
     if new.defects:
-        return Change("changed", f"other numbers under {', '.join(new.defects)}", specific=True)
-    return Change("changed", "wrong in another way")
+        what = "another exception" if old.seen.error and new.seen.error else "other numbers"
+        return Change("changed", f"{what} under {', '.join(new.defects)}", specific=True)
+    return Change("changed", OTHERWISE_WRONG)

@@ -44,13 +44,23 @@ class Diff:
             return f"{failing:,} checks fail in the new run, on inputs that the old run did not have"
         if len(apart) > self.compared:
             return f"{len(apart):,} of {len(apart) + self.compared:,} checks had other inputs in the two runs"
-        if self.compared < FEWEST * (self.compared + self.retired):
+        if releases.has_leaner_default(self.old, self.new):
+            due = self.compared + self.retired
+            if self.compared < FEWEST * (due if self.upgraded else min(due, self._made_anew)):
+                return f"lean has only {self.compared:,} of {due:,} old checks, so run again with --profile quick"
+        elif self.compared < FEWEST * (self.compared + self.retired):
             return f"loss-parity still makes only {self.compared:,} of {self.compared + self.retired:,} old checks"
         if 2 * (broken := sum(bool(result.seen.error) for result in self.lasting)) > self.compared:
             return f"{broken:,} of {self.compared:,} checks gave no numbers in either run"
         if self.unchecked and len(self.unchecked) == len(self.upgraded):
             return f"no check that was compared uses {' or '.join(self.unchecked)}"
         return ""
+
+    @property
+    def _made_anew(self) -> int:
+        """How many checks the new run has of the losses that the old one has too."""
+        losses = {result.check.spec.loss for result in self.old.results}
+        return sum(result.check.spec.loss in losses for result in self.after.values())
 
     @cached_property
     def upgraded(self) -> list[str]:
@@ -112,12 +122,23 @@ def compare(old: Run, new: Run, acceptances: Sequence[Acceptance] = ()) -> Diff:
     notes = [*added_losses(old, new), *_differences(old, new)]
     lost = _losses([result.check for check, result in before.items() if check not in after], old, new)
     if retired := before.keys() - after.keys() - lost.keys():
-        notes.append(f"{len(retired):,} checks of the old run are ones that this loss-parity no longer makes.")
+        notes.append(_told_as_retired(len(retired), old, new))
         before = {check: result for check, result in before.items() if check not in retired}
     if old.release != new.release and any(after[check].check.implementation == releases.OUR_OWN for check in shared):
         notes.append(f"The {releases.OUR_OWN} implementation is loss-parity's own code, so only its failures count.")
     findings = grouped([*lost.items(), *_changes(before, after, old, new)], before, after)
     return Diff(old, new, before, after, findings, len(comparable), [], notes, len(retired)).accepting(acceptances)
+
+
+def _told_as_retired(count: int, old: Run, new: Run) -> str:
+    if releases.has_leaner_default(old, new):
+        return (
+            f"{count:,} checks of the old run were not compared, because the default profile is now the smaller lean. "
+            "`parity run --profile quick` and `parity run --baseline` compare them."
+        )
+    if count == 1:
+        return "1 check of the old run is one that this loss-parity no longer makes."
+    return f"{count:,} checks of the old run are ones that this loss-parity no longer makes."
 
 
 def _on_its_merits(result: Result) -> Result:

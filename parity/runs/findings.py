@@ -111,7 +111,8 @@ class Finding:
         losses, *named = where.split(", ")
         has_loss = losses in (EVERY_LOSS, self._which_losses) or check.spec.loss in losses.split("/")
         change = self.rating(check.id).change
-        has_cause = cause == change.cause or (cause == self.cause and (cause in change.catalogued or not self.entry))
+        is_shared = cause == self.cause and (cause in change.catalogued or not self.entry)
+        has_cause = is_shared or cause in (change.cause, change.formerly or change.cause)
         return has_cause and has_loss and set(named) <= set(traits(check))
 
     @property
@@ -228,6 +229,7 @@ def plainness(result: Result) -> tuple[int, ...]:
         size > SAMPLE or size < 2,
         not_finite,
         result.check.spec.dtype != "float32",
+        result.verdict == "fails" and result.check.spec.family != "ordinary",  # no special input need be the cause
     )
     return (*doubts, size, len(result.id))
 

@@ -16,7 +16,7 @@ from ..model.formats import FLOAT32, FORMATS, Array
 from ..worker.outputs import VALUE
 from ..worker.wire import BREAKDOWNS
 from .changes import Change
-from .numbers import MOST_NOISE, NOISE, roundoff, within
+from .numbers import MOST_NOISE, NOISE, largest, roundoff, within
 from .record import WRONG, Result
 from .severity import Severity, worst
 
@@ -162,8 +162,18 @@ def _is_wrongly_nonfinite(wrong: Result) -> bool:
     )
 
 
+@np.errstate(all="ignore")
+def _has_float32_digits(wrong: Result) -> bool:
+    return not _is_wrongly_nonfinite(wrong) and all(
+        largest(wrong.sample[name] - span.exact) <= NOISE * FLOAT32.u * largest(span.exact)
+        for name, span in wrong.expected.items()
+    )
+
+
 def _is_as_good_as_float32(wrong: Result) -> bool:
     """Training does not need float64's digits."""
-    if wrong.check.spec.dtype != "float64" or wrong.problem:
+    if wrong.check.spec.dtype != "float64":
         return False
+    if wrong.problem:  # then only its sample was measured
+        return wrong.problem_kind == "dtype" and bool(wrong.expected) and _has_float32_digits(wrong)
     return wrong.usage <= _FLOAT32_BUDGET and wrong.relative_error <= _MOST_FLOAT32_ERROR

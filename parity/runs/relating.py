@@ -44,14 +44,17 @@ class Effect(NamedTuple):
 
 def signs(ratings: Sequence[tuple[str, Rating]], before: Results, after: Results) -> Iterator[Sign]:
     """One for each check. Of several entries of the ledger, it gets that which does most harm alone."""
-    alone = [(each.change.catalogued[0], each.severity) for _, each in ratings if len(each.change.catalogued) == 1]
+    alone = defaultdict(list)
+    for _, each in ratings:
+        if len(each.change.catalogued) == 1:
+            alone[each.change.catalogued[0]].append(rank(each.severity))
     counts = Counter(name for _, each in ratings for name in each.change.catalogued)
-    harm = {name: rank(severity) for name, severity in sorted(set(alone), key=lambda pair: -rank(pair[1]))}
+    harm = {name: (min(ranks), median(ranks)) for name, ranks in alone.items()}  # at worst, and usually
     blocking = {name for _, each in ratings if each.change.kind in BLOCKING for name in each.change.catalogued}
     for check, rating in ratings:
         old, new = before.get(check), after.get(check)
         if names := rating.change.catalogued or _lasting_defects(rating.change, old, new, blocking):
-            name = min(names, key=lambda name: (harm.get(name, 0), -counts[name]))
+            name = min(names, key=lambda name: (harm.get(name, (0, 0)), -counts[name]))
             yield Sign(name, True, name)
         else:
             yield _of_unknown_cause(rating.change, old, new)

@@ -39,13 +39,21 @@ def is_supported(check: Check, run: Run) -> bool:
     )
 
 
+def _breadth(run: Run) -> int:
+    return {"lean": 0, "full": 2}.get(run.settings.get("profile", ""), 1)
+
+
+def has_leaner_default(old: Run, new: Run) -> bool:
+    """The releases that kept no hash of their source ran `quick` by default, so nobody chose the smaller profile."""
+    return "source" not in old.environment and [run.settings.get("profile") for run in (old, new)] == ["quick", "lean"]
+
+
 def is_selected(check: Check, old: Run, new: Run) -> bool:
     """Whether the new run asked for this check of the old one, should the profile hold it."""
     if "check" in new.settings:
         return bool(new.settings["check"] == check.id)
     spec = check.spec
-    was_full, is_full = (run.settings.get("profile") == "full" for run in (old, new))
-    if is_large(spec.family) or (was_full and not is_full):
+    if is_large(spec.family) or (_breadth(new) < _breadth(old) and not has_leaner_default(old, new)):
         return False
     if spec.family in old.fixtures.keys() - new.fixtures.keys():
         return False
@@ -62,12 +70,20 @@ def is_selected(check: Check, old: Run, new: Run) -> bool:
     return all(part in (new.settings.get(name) or [part]) for name, part in parts.items())
 
 
+def _could_have_made(old: Run, check: Check, new: Run) -> bool:
+    """Whether the old run would have had this check of the new one, if its release had known it."""
+    place = check.implementation, check.mode, check.device
+    obstacles = ((gap.implementation, gap.mode, gap.device) for gap in old.gaps if gap.verdict == "not_run")
+    return is_selected(check, new, old) and place not in obstacles
+
+
 def classify_across(before: Result | None, after: Result, old: Run, new: Run) -> Change | None:
     """As `classify`, for runs that two releases made."""
     implementation = after.check.implementation
     same_frameworks = old.versions_of(implementation) == new.versions_of(implementation)
     if before is None:
-        return NEW_CHECK if after.verdict == "fails" and same_frameworks else classify(None, after)
+        is_ours = after.verdict == "fails" and same_frameworks and _could_have_made(old, after.check, new)
+        return NEW_CHECK if is_ours else classify(None, after)
     if before.inputs != after.inputs:
         return classify(before, after)
     if implementation == OUR_OWN and after.verdict != "fails":

@@ -20,6 +20,7 @@ from parity.errors import ParityError
 from parity.execution.plan import read_check
 from parity.runs import file
 from parity.runs.diff import compare
+from parity.runs.gate import Gate
 from parity.runs.record import Seen
 from parity.tools.record import job
 from parity.tools.record.answer import of_job_diff, of_job_run
@@ -266,6 +267,10 @@ PLANT = """
 """
 
 
+def twice(sample):
+    return {name: 2 * numbers for name, numbers in sample.items()}
+
+
 @pytest.mark.long
 def test_the_answer_names_the_call_that_is_touched(parity, need, tmp_path):
     need("torch")
@@ -285,6 +290,14 @@ def test_the_answer_names_the_call_that_is_touched(parity, need, tmp_path):
     assert (same.status, same.headline.partition(" · ")[0]) == (0, "Your 2 loss calls give the same numbers")
     assert (changed.status, changed.headline.partition(",")[0]) == (1, "train.py:41: the loss changes by 12%")
     assert changed.notes[1].startswith("train.py:42: torch.nn.MSELoss gives the same numbers. No range of values")
+    blurred = dataclasses.replace(old, results=[each._replace(usage=0.9, digest=0) for each in old.results])
+    strict = of_job_diff(plan([ENTROPY]), compare(old, blurred).through(Gate("low")))
+    assert (strict.status, "markedly less accurate" in strict.headline) == (1, True)
+    doubled = [each._replace(verdict="fails", usage=1e6, digest=0, sample=twice(each.sample)) for each in old.results]
+    both = [each for each in new.results if "/mse/" not in each.id] + [each for each in doubled if "/mse/" in each.id]
+    one_line = plan([ENTROPY, replace(MSE, site=ENTROPY.site)])
+    headline = of_job_diff(one_line, compare(old, dataclasses.replace(old, results=both))).headline
+    assert headline.startswith("train.py:41: in torch.nn.MSELoss, the loss changes by 100%")
     guesses = [each for each in new.results if each.check.spec.family.startswith("extreme")]
     rare = dataclasses.replace(
         old, results=[{each.id: each for each in guesses}.get(one.id, one) for one in old.results]

@@ -172,6 +172,31 @@ def test_a_smaller_profile_loses_checks(released):
     assert lost(released, later(released, lambda check: check.spec.family != "zeros", profile="quick"))
 
 
+def test_a_run_from_before_the_lean_profile(released):
+    few = {result.id for result in released.results[:5]}
+    lean = later(released, lambda check: check.id in few, profile="lean")
+    diff = compare(released, lean)
+    assert diff.status == 0
+    assert any("were not compared, because the default profile" in note for note in diff.notes)
+    for worker in lean.environment["implementations"].values():
+        worker["versions"]["numpy"] = "9"
+    upgraded = compare(released, lean)
+    assert (upgraded.status, upgraded.doubt.endswith("--profile quick")) == (2, True)
+    released.environment["source"] = "of a release that has lean"
+    assert lost(released, lean) == {"not in the selection"}
+
+
+def test_a_failing_check_that_the_old_run_left_out_is_not_new_in_loss_parity(judged):
+    def status(gaps=(), **settings):
+        old = run_of("1", judged(SMALL))
+        old = replace(old, settings=old.settings | settings, gaps=Counter(gaps))
+        return compare(old, run_of("2", judged(SMALL), judged(WIDE, 50)._replace(id=on_a_gpu))).status
+
+    on_a_gpu, no_gpu = WIDE.replace("cpu", "cuda"), Gap("torch", "mse", "float32", "eager", "cuda", "not_run", "none")
+    assert status() == 0
+    assert status(families=["ordinary"]) == status(profile="lean") == status([no_gpu]) == 1
+
+
 def test_a_check_that_can_no_longer_run_is_lost(released):
     new = later(released, lambda check: check.implementation != "torch")
     new.gaps[Gap("torch", "huber", "float32", "eager", "cpu", "not_run", "torch is not installed")] = 1

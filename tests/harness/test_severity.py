@@ -23,7 +23,9 @@ from parity.model.case import Check
 from parity.model.versions import NEWEST
 from parity.report import change_example, markdown, of_diff, of_run, portable, terminal
 from parity.report import json as as_json
-from parity.runs import baseline, file, findings, pair
+from parity.runs import baseline, file, findings, pair, relating
+from parity.runs.accept import Acceptance
+from parity.runs.changes import Rating, caused_by
 from parity.runs.diff import compare
 from parity.runs.gate import Gate
 from parity.runs.grading import ROUNDING_DEFECTS
@@ -278,6 +280,55 @@ def test_accepted_changes_stay_accepted_at_the_next_release(tmp_path):
             assert set(change.catalogued or [change.cause]) - accepted
 
 
+@pytest.mark.parametrize("step", [1, -1], ids=["begins", "ends"])
+def test_an_accepted_cause_does_not_accept_its_undoing(tmp_path, step):
+    right, path = answer(name()), tmp_path / "accept.toml"
+    other = answer(name(), **DOUBLED)._replace(verdict="by_design", conventions=("last-axis-mean",))
+    old, new = [run_of(right), run_of(other)][::step]
+    assert compare(old, new).through(Gate(write_accept=path, reason="looked at")).status == 0
+    assert ("ends = true" in path.read_text(), "pinned" in path.read_text()) == (step < 0, False)
+    assert [compare(*runs).through(Gate(accept=path)).status for runs in ((old, new), (new, old))] == [0, 1]
+
+
+def test_a_summary_in_the_words_of_release_0_2_is_still_accepted():
+    known = answer(name(), **DOUBLED)._replace(verdict="known_defect", defects=("offset-cancels",))
+    runs = run_of(known), run_of(answer(name(), value=times(3)))
+    for cause, status in (("offset-cancels", 0), ("wrong in another way", 1), ("", 1)):
+        assert compare(*runs, [Acceptance("why", finding=f"cross_entropy: {cause}")]).status == status
+
+
+def test_a_dtype_that_was_wrong_before_is_not_the_change():
+    (finding,) = changed(name(), {"dtype": "float64"}, {"dtype": "float64", **DOUBLED}).findings
+    assert (finding.kind, finding.cause) == ("regressed", "wrong numbers")
+
+
+@pytest.mark.parametrize("spoil,severity", [({}, "medium"), ({"value": times(1.001)}, "high")])
+def test_a_run_grades_float32_for_float64_as_a_diff_does(spoil, severity):
+    check, narrow = name(dtype="float64"), {"dtype": "float32", **spoil}
+    assert findings.of_run(run_of(answer(check, **narrow)))[0].severity == severity
+    assert changed(check, {}, narrow).findings[0].severity == severity
+
+
+def test_a_fault_on_every_input_is_shown_on_ordinary_ones():
+    run = run_of(*(answer(name(family), **DOUBLED) for family in ("zeros", "one-row", "ordinary")))
+    assert [finding.example for finding in findings.of_run(run)] == [name()]
+
+
+def test_a_check_with_two_causes_goes_to_the_one_that_is_usually_worse():
+    def rated(severity, *causes):
+        return name(), Rating(caused_by("fixed", causes), severity)
+
+    ratings = [rated("high", "mild", "grave"), rated("high", "grave"), rated("high", "mild")]
+    assert next(relating.signs(ratings + [rated("medium", "mild")] * 3, {}, {})).entry == "grave"
+
+
+def test_findings_that_block_and_do_not_fit_are_counted(capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "MOST", 1)
+    wrong = [answer(name(), **DOUBLED), answer(name("small"), error="ValueError")]
+    terminal.show(of_diff.report(compare(run_of(*(answer(each.id) for each in wrong)), run_of(*wrong))))
+    assert "and 1 more findings (1 blocking)" in capsys.readouterr().out
+
+
 def test_a_cause_that_is_accepted_swallows_nothing_else(tmp_path):
     path = tmp_path / "accept.toml"
     rights = [answer(name(family, loss)) for family in ("offset+1e8", "offset+1e4") for loss in ("cross_entropy",)]
@@ -338,6 +389,17 @@ def test_a_baseline(command):
     for words, told in (("--seed 1", "pass --seed 0"), ("--out base.run", "would overwrite"), ("--shard 1/2", "merge")):
         status, text = command(*SMALL, "--baseline", "base.run", *words.split())
         assert (status, told in text) == (2, True)
+
+
+@pytest.mark.long
+def test_a_run_takes_its_baseline_s_profile(command):
+    def profile(*words):
+        assert command(*SMALL, *words, "--out", "new.run")[0] == 0
+        return file.load(Path("new.run")).settings["profile"]
+
+    assert command(*SMALL, "--profile", "quick", "--out", "base.run")[0] == 0
+    assert (profile(), profile("--baseline", "base.run")) == ("lean", "quick")
+    assert profile("--baseline", "base.run", "--profile", "lean") == "lean"
 
 
 def test_a_baseline_passes_an_old_failure_but_not_a_check_that_cannot_run():

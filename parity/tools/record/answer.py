@@ -1,5 +1,6 @@
 """A report that begins with what became of each of a job's calls."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -9,13 +10,13 @@ from ...ledger import CAUSES
 from ...model.case import Check
 from ...report import deciding, of_diff
 from ...report.model import NOT_CHECKED, Report
-from ...runs.changes import symptom
+from ...runs.changes import LESS_ACCURATE, symptom
 from ...runs.diff import Diff
 from ...runs.findings import Finding
 from ...runs.gate import Gate
 from ...runs.record import WRONG, Result, Run
 from .planning import Job, PlannedCall
-from .wording import change, counted, fault, on_inputs
+from .wording import change, counted, fault, on_inputs, size_of_change, size_of_fault
 
 CHANGES = ("regressed", "changed", "fixed")
 LIMITS = (
@@ -32,6 +33,7 @@ class Answer(NamedTuple):
     text: str
     blocks: bool = False
     is_hedged: bool = False  # it would be another on inputs that the job may or may not meet
+    size: float = 0.0  # the share by which its numbers moved, or are wrong
 
     def __str__(self) -> str:
         return f"{self.planned.call.site}: {self.text}"
@@ -106,7 +108,8 @@ def _in_run(planned: PlannedCall, run: Run) -> Answer:
         return right
     result = min(wrong, key=lambda result: (result.verdict != "fails", planned.is_guessed(result.check)))
     text = f"{fault(result)}{on_inputs(result)}, {_why_wrong(result)}"
-    return _weighed(Answer(planned, "wrong", text, result.verdict == "fails"), result.check, right)
+    answer = Answer(planned, "wrong", text, result.verdict == "fails", size=size_of_fault(result))
+    return _weighed(answer, result.check, right)
 
 
 def _weighed(touched: Answer, check: Check, untouched: Answer) -> Answer:
@@ -137,7 +140,10 @@ def _in_diff(planned: PlannedCall, diff: Diff) -> Answer:
         old, new, finding = diff.before[check.id], diff.after[check.id], findings[check.id]
         text = f"{change(old, new)}{on_inputs(new)}, {_why_changed(finding, kinds[check.id])}"
         answer = Answer(planned, "changes", text + " (accepted)" * bool(finding.accepted), finding in diff.blocking)
-        return _weighed(answer, check, Answer(planned, "same", f"{planned.call.function} gives the same numbers"))
+        same = Answer(planned, "same", f"{planned.call.function} gives the same numbers")
+        return _weighed(answer._replace(size=size_of_change(old, new)), check, same)
+    if any(findings[check] in diff.blocking for check in kinds):  # as under --fail-on low
+        return Answer(planned, "changes", f"the call is {LESS_ACCURATE.cause}", blocks=True)
     if error := diff.after[ids[0]].seen.error:
         return _not_judged(planned, f"it raises {error} on ordinary inputs, on both sides")
     text = f"{planned.call.function} gives the same numbers" + ", but for rounding" * bool(kinds)
@@ -154,7 +160,9 @@ def _why_changed(finding: Finding, kind: str) -> str:
 
 
 def _led_by(answers: list[Answer], report: Report, numbers: str) -> Report:
-    touched = sorted((each for each in answers if each.outcome in ("changes", "wrong")), key=lambda a: not a.blocks)
+    answers = _told_apart(answers)
+    touched = [each for each in answers if each.outcome in ("changes", "wrong")]
+    touched.sort(key=lambda each: (not each.blocks, -each.size))
     unjudged = [each for each in answers if each.outcome == "not_judged"]
     calls = counted(len(answers), "loss call")
     if touched:
@@ -182,6 +190,17 @@ def _led_by(answers: list[Answer], report: Report, numbers: str) -> Report:
         for each in answers
     ]
     return report
+
+
+def _told_apart(answers: list[Answer]) -> list[Answer]:
+    """Where one line makes several calls, a change or a fault needs its function's name."""
+    sites = Counter(each.planned.call.site for each in answers)
+    return [
+        each._replace(text=f"in {each.planned.call.function}, {each.text}")
+        if each.outcome in ("changes", "wrong") and sites[each.planned.call.site] > 1
+        else each
+        for each in answers
+    ]
 
 
 def _caveats(answer: Answer) -> list[str]:
