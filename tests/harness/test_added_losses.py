@@ -1,5 +1,7 @@
 """A comparison names the losses that the new release adds."""
 
+import pytest
+
 SELECTION = ["--impl", "torch", "--loss", "mse", "--family", "zeros", "--dtype", "float32", "--mode", "eager"]
 LATER = "import torch; torch.nn.functional.novel_loss = torch.nn.functional.mse_loss"
 EARLIER = "import torch; del torch.nn.SoftMarginLoss"
