@@ -49,7 +49,7 @@ def scalings(random, loss):
     return [
         Truth(loss / steps, f"accumulation-divided-again-{steps}"),
         Truth(loss + random.uniform(0.02, 0.5), None),  # weight decay
-        Truth(loss * random.choice([0.3, 0.7, 1.5, 5, 6]), None),  # a coefficient
+        Truth(loss * random.choice([0.25, 0.3, 0.7, 1.5, 2, 4, 5, 6]), None),  # a coefficient
     ]
 
 

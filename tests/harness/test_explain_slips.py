@@ -58,7 +58,8 @@ def test_a_slip_is_named_and_its_code_gives_its_number(pool, need, causes):
     x, y, code, loss = SLIPS[causes]
     (number,) = really(pool, "torch", [in_float32(code, [x, y])])
     result = account(batch(x.astype("f4"), y.astype("f4"), None, None, None), {"mine": f"{number:.6f}"}, None)
-    assert (result.loss, sorted(result.explanations[0].causes), result.sure) == (loss, causes.split(), True), result
+    sure = causes != "accumulation-divided-again-4"  # which a loss weight gives too
+    assert (result.loss, sorted(result.explanations[0].causes), result.sure) == (loss, causes.split(), sure), result
     codes = [each.code for each in result.explanations[0].translations if each.framework == "torch"]
     assert bool(codes) == (loss not in ("kl_divergence", "l1") and causes != "positive-term-only")
     assert really(pool, "torch", [in_float32(each, [x, y]) for each in codes]) == pytest.approx([number] * len(codes))
@@ -84,6 +85,13 @@ def test_a_sum_over_a_few_rows_may_be_a_coefficient():
     result = explain(LOGITS[:5], LABELS[:5], f"{-LOGARITHMS[np.arange(5), LABELS[:5]].sum():.6f}")
     assert [each.causes for each in result.explanations] == [["sum-reduction"]]
     assert not result.sure and "5 times the textbook's value" in str(result)
+
+
+@pytest.mark.parametrize("weight", [2, 16, 0.25, 1 / 3])
+def test_a_loss_weight_is_not_said_to_be_accumulation_for_sure(weight):
+    result = explain(LOGITS, LABELS, f"{weight * MEAN:.6f}")
+    assert result.explanations[0].causes[0].startswith("accumulation-")
+    assert not result.sure and "a loss weight" in str(result)
 
 
 def test_causes_with_one_value_are_not_said_to_need_digits():

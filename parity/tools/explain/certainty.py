@@ -71,6 +71,16 @@ def coefficient_doubts(fits: Fits, textbook: float) -> Iterator[str]:
             )
 
 
+def accumulation_doubts(observed: Observed, causes: Sequence[str]) -> Iterator[str]:
+    """Accumulation is a constant factor on every batch, unless the number also shows the micro-batches' means."""
+    names = " ".join(causes)
+    if "accumulation-" in names and "mean-of-batch-means" not in names:
+        yield (
+            f"A constant factor explains {observed.label}. Accumulation is one source of it, but a loss weight, "
+            "a count of replicas or a squared temperature gives the same on any batch, so the cause is not sure."
+        )
+
+
 def _apart(first: Fits, rival: Fits) -> Iterator[bool]:
     return (own.apart(other, 0.0) for own, other in zip(first, rival, strict=True))
 

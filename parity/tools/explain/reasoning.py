@@ -16,7 +16,7 @@ from ...runs.stored import number
 from .account import Account, Code, Explanation, Read, Side
 from .batch import Batch
 from .calls import IMPLEMENTATIONS
-from .certainty import NO_DIFFERENCE, Fit, coefficient_doubts, doubts
+from .certainty import NO_DIFFERENCE, Fit, accumulation_doubts, coefficient_doubts, doubts
 from .given import Given
 from .guesses import weightings
 from .hints import hints
@@ -111,6 +111,8 @@ def account(readings: list[Batch], numbers: Mapping[str, str], pool: Pool | None
     doubted = doubts([choice.fits for choice in choices]) if choices and numbers else []
     if numbers and len(choices) == 1:
         doubted += coefficient_doubts(_of_counts(choices[0]), evaluate(()).loss)
+        for fit, hypothesis in zip(choices[0].fits, choices[0].hypotheses, strict=True):
+            doubted += accumulation_doubts(fit.observed, [guess.name for guess in hypothesis])
     if alternatives and not numbers:
         doubted = ["No number was given, so the loss is a guess: name it with --loss, or give --observed."]
     unexplained = [each.observed for each in findings if not each.hypotheses]
