@@ -16,7 +16,7 @@ from parity.execution.pool import Pool
 from parity.execution.suite import run_suite
 from parity.runs import file
 
-SMALL = ("run", "--impl", "numpy", "--loss", "mse", "--dtype", "float32")
+SMALL = ("run", "--profile", "quick", "--impl", "numpy", "--loss", "mse", "--dtype", "float32")
 
 
 def on_zeros(action):

@@ -16,7 +16,7 @@ from parity.runs import file
 from parity.runs.merge import merge
 
 ROOT = Path(__file__).parents[2]
-SMALL = ("run", "--impl", "numpy", "--loss", "mse", "--loss", "nll", "--dtype", "float64")
+SMALL = ("run", "--profile", "quick", "--impl", "numpy", "--loss", "mse", "--loss", "nll", "--dtype", "float64")
 
 
 def outcomes(path):
