@@ -101,7 +101,10 @@ def test_a_mistake_exits_2_and_is_named(run_pytest, tmp_path, marker, option, me
 @pytest.mark.long
 def test_a_loss_without_a_test_file_is_tested(run_pytest, checkout, tmp_path):
     (tmp_path / "tests" / "test_huber.py").unlink()
-    assert agreeing(run_pytest("tests/test_other_losses.py", "-k", "huber and numpy and float32")) > 10
+    assert (
+        agreeing(run_pytest("tests/test_other_losses.py", "-k", "huber and numpy and float32", "--profile", "quick"))
+        > 10
+    )
 
 
 @pytest.mark.long
