@@ -113,6 +113,7 @@ for program in json.load(sys.stdin):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
 def test_every_program_of_an_entry_runs_as_it_is_printed(pool, pinned_versions, backend):
     """A process has one Keras backend, and splits its CPU first. Programs without Keras run with TensorFlow's."""

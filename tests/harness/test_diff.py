@@ -298,6 +298,7 @@ def test_other_machines_are_pointed_out(stored):
     assert compare(run, other).notes == ["The runs differ in XLA_FLAGS: none, then --fast."]
 
 
+@pytest.mark.long
 def test_accept_files(parity, stored, tmp_path):
     def diff(text):
         (tmp_path / "accept.toml").write_text(text, "utf-8-sig")

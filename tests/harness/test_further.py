@@ -82,6 +82,7 @@ def test_a_row_that_is_not_finite_excuses_no_other_row():
     assert [passes(case, "second derivative by prediction", (row, 0), 5) for row in (0, 1)] == [True, False]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_hundredth_too_much_fails_on_ordinary_inputs(loss):
     """Under the conventions of a framework that takes the call. A derivative that is 0 is made 0.01."""

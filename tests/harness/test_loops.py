@@ -115,6 +115,7 @@ def test_only_the_worker_for_replicas_has_several_devices(pool, need):
     assert pool.evaluate("optax", example("mse", [1], [1]), code="len(jax.devices('cpu')) * prediction").value == 1
 
 
+@pytest.mark.long
 def test_a_replica_that_fails_leaves_no_process(pool, need):
     need("torch")
     case = CAUSES["replica-gradients-are-summed"].example
