@@ -9,6 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from parity.cases.build import FAMILIES
+
+
+@pytest.fixture(autouse=True)
+def no_family_outlives_its_test():
+    """A user's fixture or job registers families for the whole process."""
+    known = set(FAMILIES)
+    yield
+    for name in FAMILIES.keys() - known:
+        del FAMILIES[name]
+
 
 @pytest.fixture
 def parity(tmp_path):

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 from safetensors.numpy import save as as_safetensors
 
 from parity.cases import recorded_values, user_fixtures
-from parity.cases.build import FAMILIES
 from parity.cases.draft import CLASSES
 from parity.errors import ParityError
 from parity.runs import accept, file, pair, pins
@@ -39,14 +38,6 @@ seeded = settings(
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
-
-
-@pytest.fixture(autouse=True)
-def without_new_families():
-    known = set(FAMILIES)
-    yield
-    for name in FAMILIES.keys() - known:
-        del FAMILIES[name]
 
 
 @st.composite

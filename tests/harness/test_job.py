@@ -31,13 +31,6 @@ PAGE = (Path(__file__).parents[2] / "docs" / "your-job.md").read_text("utf-8")
 DOCUMENTED = re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
-@pytest.fixture(autouse=True)
-def without_job_families():
-    yield
-    for name in list(filter(job_families.is_of_job, FAMILIES)):
-        del FAMILIES[name]
-
-
 def call(function, *arrays, site="train.py:41", backend="", mode="eager", device="cpu", **options):
     return Call(site, function, backend, mode, device, options=options, arrays=arrays)
 

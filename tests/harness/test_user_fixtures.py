@@ -13,7 +13,6 @@ import pytest
 from agreement import fixture_case
 
 from parity.cases import user_fixtures
-from parity.cases.build import FAMILIES
 from parity.cases.fixtures import FOLDER
 from parity.errors import ParityError
 from parity.execution.plan import Selection, planned
@@ -42,9 +41,7 @@ def save(tmp_path):
             np.savez(file, **arrays or {"logits": LOGITS, "labels": LABELS})
         return str(path)
 
-    yield save
-    for name in [name for name in FAMILIES if name.startswith(user_fixtures.PREFIX)]:
-        del FAMILIES[name]
+    return save
 
 
 @pytest.mark.parametrize(
